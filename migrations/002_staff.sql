@@ -1,0 +1,102 @@
+CREATE TABLE staff (
+  id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  email         text NOT NULL UNIQUE,
+  role          text NOT NULL CHECK (role IN ('agent', 'lead', 'auditor', 'admin')),
+  password_hash text NOT NULL,
+  time_zone     text NOT NULL DEFAULT '',
+  disabled      boolean NOT NULL DEFAULT false,
+  created_at    timestamptz NOT NULL
+);
+
+-- A revoked row outlives its logout, so that a request still in flight cannot write it back.
+CREATE TABLE sessions (
+  token_hash text PRIMARY KEY,
+  staff_id   bigint REFERENCES staff,
+  expires_at timestamptz NOT NULL,
+  revoked    boolean NOT NULL DEFAULT false
+);
+
+CREATE TABLE login_attempts (
+  key      text PRIMARY KEY,
+  attempts integer NOT NULL,
+  since    timestamptz NOT NULL
+);
+
+CREATE TABLE api_keys (
+  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  name       text NOT NULL,
+  key_hash   text NOT NULL UNIQUE,
+  hint       text NOT NULL,
+  created_at timestamptz NOT NULL
+);
+
+CREATE TABLE requests (
+  id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  action         text NOT NULL,
+  order_id       bigint NOT NULL REFERENCES orders,
+  params         json NOT NULL,
+  facts          json NOT NULL,
+  reason         text NOT NULL,
+  ticket         text NOT NULL,
+  form_key       text NOT NULL,
+  requester_id   bigint NOT NULL REFERENCES staff,
+  requester_role text NOT NULL,
+  needs_approval boolean NOT NULL,
+  created_at     timestamptz NOT NULL,
+  expires_at     timestamptz NOT NULL,
+  state          text NOT NULL CHECK (state IN ('pending', 'approved', 'done', 'failed', 'rejected', 'withdrawn', 'expired', 'void')),
+  decider_id     bigint REFERENCES staff,
+  decider_role   text NOT NULL DEFAULT '',
+  decided_at     timestamptz,
+  comment        text NOT NULL DEFAULT '',
+  result         text NOT NULL DEFAULT '',
+  runs           integer NOT NULL DEFAULT 0,
+  finished_at    timestamptz,
+  -- When the sweeper next hands the request to a worker, to run or to expire.
+  due_at         timestamptz,
+  CONSTRAINT nobody_approves_their_own CHECK (decider_id <> requester_id),
+  CONSTRAINT nothing_runs_unapproved CHECK (NOT needs_approval OR state NOT IN ('approved', 'done') OR decider_id IS NOT NULL)
+);
+CREATE INDEX requests_by_order ON requests (order_id, id);
+CREATE INDEX requests_by_requester ON requests (requester_id, id);
+CREATE INDEX requests_pending ON requests (id) WHERE state = 'pending';
+CREATE INDEX requests_due ON requests (due_at) WHERE due_at IS NOT NULL;
+CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
+  action, order_id, params, facts, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
+  ON requests EXECUTE FUNCTION refuse_change();
+
+CREATE TABLE audit (
+  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  at         timestamptz NOT NULL,
+  actor      text NOT NULL,
+  role       text NOT NULL DEFAULT '',
+  address    text NOT NULL DEFAULT '',
+  action     text NOT NULL,
+  outcome    text NOT NULL,
+  order_no   text NOT NULL DEFAULT '',
+  user_id    text NOT NULL DEFAULT '',
+  request_id bigint NOT NULL DEFAULT 0,
+  requester  text NOT NULL DEFAULT '',
+  approver   text NOT NULL DEFAULT '',
+  credits    bigint NOT NULL DEFAULT 0,
+  reason     text NOT NULL DEFAULT '',
+  ticket     text NOT NULL DEFAULT '',
+  before     text NOT NULL DEFAULT '',
+  after      text NOT NULL DEFAULT '',
+  detail     text NOT NULL DEFAULT ''
+);
+CREATE INDEX audit_newest ON audit (at, id);
+CREATE INDEX audit_by_actor ON audit (actor, at, id);
+CREATE INDEX audit_by_action ON audit (action, at, id);
+CREATE INDEX audit_by_outcome ON audit (outcome, at, id) WHERE outcome <> 'done';
+CREATE INDEX audit_by_order ON audit (lower(order_no), at, id) WHERE order_no <> '';
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit EXECUTE FUNCTION refuse_change();
+
+-- The last logged look of a person at a record. Losing it only logs a look again.
+CREATE UNLOGGED TABLE looks (
+  actor    text NOT NULL,
+  order_no text NOT NULL,
+  user_id  text NOT NULL,
+  at       timestamptz NOT NULL,
+  PRIMARY KEY (actor, order_no, user_id)
+);

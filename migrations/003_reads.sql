@@ -1,0 +1,71 @@
+-- Hot reads are functions: one round trip each, with plans that the connection keeps.
+-- They gather rows and decide nothing.
+
+CREATE FUNCTION read_order(wanted bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT to_json(x) FROM (
+    SELECT o.*,
+      (SELECT json_agg(p ORDER BY p.created_at) FROM payments p WHERE p.order_id = o.id) AS payments,
+      (SELECT json_agg(d ORDER BY d.kind) FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
+      (SELECT json_agg(c ORDER BY c.id) FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL) AS cases
+    FROM orders o WHERE o.id = wanted) x);
+END $$;
+
+CREATE FUNCTION read_order_by_no(wanted text) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT read_order(id) FROM orders WHERE order_no = wanted);
+END $$;
+
+-- Locks the first order of the chain, then reads the order and the rest of its chain. The read is a
+-- statement of its own, so it sees what the previous holder of the lock committed.
+CREATE FUNCTION lock_chain(wanted bigint) RETURNS json LANGUAGE plpgsql STRICT AS $$
+DECLARE head bigint;
+BEGIN
+  SELECT id INTO head FROM orders WHERE id = (SELECT coalesce(first_id, id) FROM orders WHERE id = wanted) FOR NO KEY UPDATE;
+  IF NOT FOUND THEN RETURN NULL; END IF;
+  RETURN json_build_object('order', read_order(wanted), 'others', (
+    SELECT json_agg(read_order(id)) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain
+    WHERE id <> wanted));
+END $$;
+
+CREATE FUNCTION lock_chain_of_payment(wanted text) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN lock_chain((SELECT order_id FROM payments WHERE payment_no = wanted));
+END $$;
+
+CREATE FUNCTION read_history(wanted text, before_event bigint, most integer) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT json_build_object(
+    'order', read_order(o.id),
+    'account', (SELECT to_json(a) FROM accounts a WHERE a.user_id = o.user_id),
+    'replaced_by', (SELECT order_no FROM orders WHERE replaces = o.order_no),
+    'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
+      FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.order_id = o.id AND r.state = 'pending'),
+    'events', (SELECT json_agg(e) FROM (
+      SELECT id, at, kind, source, actor, code, payment_no, state, detail FROM events
+      WHERE order_id = o.id AND id < before_event ORDER BY id DESC LIMIT most) e))
+  FROM orders o WHERE o.order_no = wanted);
+END $$;
+
+CREATE FUNCTION read_login(wanted text, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT to_json(x) FROM (
+    SELECT s.id, s.email, s.role, s.time_zone, s.disabled, l.expires_at,
+      (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting
+    FROM sessions l JOIN staff s ON s.id = l.staff_id
+    WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > moment) x);
+END $$;
+
+-- Passes a record through, and logs the look at it unless this person's last one is recent.
+CREATE FUNCTION log_look(found_record json, who text, who_role text, who_address text, what text,
+  of_order text, of_user text, moment timestamptz, recent timestamptz) RETURNS json LANGUAGE plpgsql STRICT AS $$
+BEGIN
+  INSERT INTO looks VALUES (who, of_order, of_user, moment)
+  ON CONFLICT (actor, order_no, user_id) DO UPDATE SET at = moment WHERE looks.at <= recent;
+  IF FOUND THEN
+    INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id)
+    VALUES (moment, who, who_role, who_address, what, 'done', of_order, of_user);
+  END IF;
+  RETURN found_record;
+END $$;
