@@ -151,3 +151,9 @@ CREATE TABLE ledger (
 CREATE INDEX ledger_by_user ON ledger (user_id, id);
 CREATE INDEX ledger_compensation ON ledger (order_id) WHERE kind = 'compensation';
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE FUNCTION refuse_change();
+
+-- A procedure returns no rows, so a call can share a round trip with the read after it.
+CREATE PROCEDURE lock_name(name text) LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM pg_advisory_xact_lock(hashtextextended(name, 0));
+END $$;

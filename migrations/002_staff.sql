@@ -11,7 +11,7 @@ CREATE TABLE staff (
 -- A revoked row outlives its logout, so that a request still in flight cannot write it back.
 CREATE TABLE sessions (
   token_hash text PRIMARY KEY,
-  staff_id   bigint REFERENCES staff,
+  staff_id   bigint NOT NULL REFERENCES staff,
   expires_at timestamptz NOT NULL,
   revoked    boolean NOT NULL DEFAULT false
 );

@@ -69,3 +69,44 @@ BEGIN
   END IF;
   RETURN found_record;
 END $$;
+
+CREATE VIEW order_rows AS
+SELECT o.id, o.order_no, o.user_id, o.name, o.amount, o.currency, o.state, o.created_at,
+  ARRAY(SELECT d.state FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
+  (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.opened_at DESC LIMIT 1) AS open_case
+FROM orders o;
+
+CREATE FUNCTION read_rows(wanted bigint[]) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT coalesce(json_agg(r ORDER BY array_position(wanted, r.id)), '[]') FROM order_rows r WHERE r.id = ANY (wanted));
+END $$;
+
+CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT json_build_object(
+    'account', to_json(a),
+    'orders', read_rows(ARRAY(SELECT id FROM orders WHERE user_id = wanted ORDER BY created_at DESC, id DESC LIMIT most)),
+    'ledger', (SELECT json_agg(l) FROM (
+      SELECT id, at, kind, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)
+      FROM ledger WHERE user_id = wanted AND id < before_entry ORDER BY id DESC LIMIT most) l))
+  FROM accounts a WHERE a.user_id = wanted);
+END $$;
+
+-- Every record that one of the words names, in any letter case.
+CREATE FUNCTION find_records(words text[]) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT coalesce(json_agg(json_build_object('word', word, 'exact', hit.name = word, 'user', hit.user_id,
+      'order', (SELECT to_json(r) FROM order_rows r WHERE r.id = hit.order_id),
+      'case', (SELECT to_json(c) FROM cases c WHERE c.id = hit.case_id))), '[]')
+    FROM unnest(words) word, LATERAL (
+      SELECT order_no, id, NULL::text, NULL::bigint FROM orders WHERE lower(order_no) = lower(word)
+      UNION ALL SELECT payment_no, order_id, NULL, NULL FROM payments WHERE payment_no = upper(word)
+      UNION ALL SELECT trade_no, order_id, NULL, NULL FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+      UNION ALL SELECT user_id, NULL, user_id, NULL FROM accounts WHERE lower(user_id) = lower(word)
+      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND lower(trade_no) = lower(word)
+      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND lower(payment_no) = lower(word)
+      LIMIT 20) hit (name, order_id, user_id, case_id));
+END $$;

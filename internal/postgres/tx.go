@@ -35,7 +35,8 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	}
 	defer func() { _ = begun.Rollback() }()
 
-	tx := &Tx{Now: db.Now().Truncate(time.Microsecond), db: db, sql: begun}
+	tx := &Tx{db: db, sql: begun}
+	tx.Restamp()
 	if err := work(tx); err != nil {
 		return err
 	}
@@ -51,6 +52,9 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	}
 	return nil
 }
+
+// Restamp reads the clock again, after waiting for a lock, so that history never runs backwards.
+func (tx *Tx) Restamp() { tx.Now = tx.db.Now().Truncate(time.Microsecond) }
 
 // Write queues a statement that returns no rows. Its error comes from the next Read, or from InTx.
 func (tx *Tx) Write(query string, args ...any) {
@@ -84,3 +88,6 @@ func decode(row *sql.Row, into any) error {
 	}
 	return json.Unmarshal(value, into)
 }
+
+// Lock makes transactions that name the same thing take turns, from their next Read on.
+func (tx *Tx) Lock(name string) { tx.Write("CALL lock_name(?)", name) }

@@ -35,8 +35,8 @@ func Start(ctx context.Context, dir string, settings map[string]string) (*Server
 	if err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o711); err != nil {
-		return nil, fmt.Errorf("create the data folder: %w", err)
+	if err := PrepareFolder(dir); err != nil {
+		return nil, err
 	}
 	password, err := loadPassword(filepath.Join(dir, "postgres.password"))
 	if err != nil {

@@ -74,7 +74,19 @@ func findSupervisor(ctx context.Context) string {
 	return strings.TrimSpace(string(path))
 }
 
-// unprivileged picks the account that PostgreSQL runs as when we are root, and lets it through dir.
+// PrepareFolder creates a data folder. As root, it lets PostgreSQL's account pass through it, but not list it.
+func PrepareFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o711); err != nil {
+		return fmt.Errorf("create the data folder: %w", err)
+	}
+	info, err := os.Stat(dir)
+	if err != nil || os.Geteuid() != 0 {
+		return err
+	}
+	return os.Chmod(dir, info.Mode()|0o011)
+}
+
+// unprivileged picks the account that PostgreSQL runs as when we are root, and checks that it can reach dir.
 func unprivileged(dir string) (embeddedpostgres.User, error) {
 	account, err := user.Lookup("postgres")
 	if err != nil {
@@ -84,16 +96,9 @@ func unprivileged(dir string) (embeddedpostgres.User, error) {
 		return embeddedpostgres.User{}, fmt.Errorf("PostgreSQL cannot run as root, and there is no postgres or nobody account: %w", err)
 	}
 	for folder := dir; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
-		info, err := os.Stat(folder)
-		switch {
-		case err != nil || info.Mode()&0o001 != 0:
-		case folder == dir:
-			err = os.Chmod(dir, info.Mode()|0o011)
-		default:
-			err = fmt.Errorf("PostgreSQL runs as %s, who cannot enter %s: set CONSOLE_DATA_DIR to a folder outside it", account.Username, folder)
-		}
-		if err != nil {
-			return embeddedpostgres.User{}, err
+		if info, err := os.Stat(folder); err == nil && info.Mode()&0o001 == 0 {
+			return embeddedpostgres.User{}, fmt.Errorf(
+				"PostgreSQL runs as %s, who cannot enter %s: set CONSOLE_DATA_DIR to a folder outside it", account.Username, folder)
 		}
 	}
 	var identity embeddedpostgres.User

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/urfave/cli/v3"
+
+	"paydesk/internal/audit"
+	"paydesk/internal/authz"
+	"paydesk/internal/check"
+)
+
+var checkCommand = &cli.Command{
+	Name:  "check",
+	Usage: "test the five promises; exit 1 and list each breach if they do not hold",
+	Action: withDatabase(func(ctx context.Context, c call) error {
+		breaches := 0
+		err := check.Run(ctx, c.db, func(breach check.Breach) {
+			breaches++
+			fmt.Println(breach)
+		})
+		if err != nil {
+			return err
+		}
+		if breaches > 0 {
+			return fmt.Errorf("breaches found: %d", breaches)
+		}
+		for i, promise := range check.Promises {
+			fmt.Printf("promise %d holds: %s\n", i+1, promise)
+		}
+		return nil
+	}),
+}
+
+var auditCommand = &cli.Command{
+	Name:  "audit",
+	Usage: "work with the audit log",
+	Commands: []*cli.Command{{
+		Name:  "export",
+		Usage: "write the log, oldest first",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "format", Value: "csv", Usage: "csv"},
+			&cli.StringFlag{Name: "from", Usage: "first day, as 2027-03-31, in CONSOLE_TIME_ZONE"},
+			&cli.StringFlag{Name: "to", Usage: "last day, included"},
+			&cli.StringFlag{Name: "output", Usage: "a file, in place of standard output"},
+		},
+		Action: withDatabase(func(ctx context.Context, c call) error {
+			if c.String("format") != "csv" {
+				return fmt.Errorf("--format must be csv, not %q", c.String("format"))
+			}
+			return writeWhole(c.String("output"), func(out io.Writer) error {
+				return audit.ExportCSV(ctx, c.db, authz.Operator, audit.Filter{From: c.String("from"), To: c.String("to")}, c.settings.Zone, out)
+			})
+		}),
+	}},
+}
+
+// writeWhole gives the file its name only once it is complete. With no path, it writes to standard output.
+func writeWhole(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return write(os.Stdout)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".partial-*")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }()
+	if err := cmp.Or(write(file), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}

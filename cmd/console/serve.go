@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/urfave/cli/v3"
+
+	"paydesk/internal/app"
+	"paydesk/internal/config"
+	"paydesk/internal/demo"
+	"paydesk/internal/postgres"
+)
+
+var demoCommand = &cli.Command{
+	Name:  "demo",
+	Usage: "run on a sample database and a sandbox Alipay, and print the logins",
+	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
+		logAt(slog.LevelWarn)
+		return demo.Run(ctx, settings, os.Stdout, os.Stderr)
+	}),
+}
+
+var serveCommand = &cli.Command{
+	Name:  "serve",
+	Usage: "apply migrations, then run the web server and the workers",
+	Flags: []cli.Flag{&cli.BoolFlag{Name: "no-workers", Usage: "run the web server only"}},
+	Action: withSettings(func(ctx context.Context, command *cli.Command, settings config.Config) error {
+		if settings.Require2FA {
+			return errors.New("CONSOLE_REQUIRE_2FA is true, but this version has no second factor to require")
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Listen)
+		if err != nil {
+			return fmt.Errorf("CONSOLE_LISTEN: %w", err)
+		}
+		if err := settings.ResolvePublicURL(listener.Addr()); err != nil {
+			return err
+		}
+		return withApp(ctx, settings, func(paydesk *app.App) error {
+			slog.Info("serving", "listen", listener.Addr().String(), "url", settings.PublicURL)
+			return paydesk.Serve(ctx, listener, !command.Bool("no-workers"))
+		})
+	}),
+}
+
+var workCommand = &cli.Command{
+	Name:  "work",
+	Usage: "apply migrations, then run the workers only",
+	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
+		return withApp(ctx, settings, func(paydesk *app.App) error {
+			slog.Info("working")
+			return paydesk.Jobs.Run(ctx)
+		})
+	}),
+}
+
+var migrateCommand = &cli.Command{
+	Name:  "migrate",
+	Usage: "apply migrations only",
+	Action: withDatabase(func(context.Context, call) error {
+		slog.Info("the database is up to date")
+		return nil
+	}),
+}
+
+func withApp(ctx context.Context, settings config.Config, run func(*app.App) error) error {
+	parts, err := app.Load(settings)
+	if err != nil {
+		return err
+	}
+	return app.WithDatabase(ctx, settings, func(db *postgres.DB) error {
+		paydesk, err := app.New(db, parts)
+		if err != nil {
+			return err
+		}
+		return run(paydesk)
+	})
+}

@@ -1,0 +1,180 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/audit"
+	"paydesk/internal/authz"
+	"paydesk/internal/fault"
+	"paydesk/internal/i18n"
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+	"paydesk/internal/orderdb"
+	"paydesk/internal/postgres"
+)
+
+// State is where a request stands.
+type State string
+
+// The states of a request. Approved means cleared to run; only Done means that it ran.
+const (
+	Pending   State = "pending"
+	Approved  State = "approved"
+	Done      State = "done"
+	Failed    State = "failed"
+	Rejected  State = "rejected"
+	Withdrawn State = "withdrawn"
+	Expired   State = "expired"
+	Void      State = "void"
+)
+
+// Request is one use of an action, frozen when it was made.
+type Request struct {
+	ID      int64  `json:"id"`
+	Action  string `json:"action"`
+	OrderID int64  `json:"order_id"`
+	OrderNo string `json:"order_no"`
+	UserID  string `json:"user_id"`
+	// Amount is the order's price.
+	money.Amount
+	Params        Params     `json:"params"`
+	Facts         Facts      `json:"facts"`
+	Reason        string     `json:"reason"`
+	Ticket        string     `json:"ticket"`
+	RequesterID   int64      `json:"requester_id"`
+	Requester     string     `json:"requester"`
+	RequesterRole authz.Role `json:"requester_role"`
+	NeedsApproval bool       `json:"needs_approval"`
+	CreatedAt     time.Time  `json:"created_at"`
+	ExpiresAt     time.Time  `json:"expires_at"`
+
+	State       State      `json:"state"`
+	DeciderID   int64      `json:"decider_id"`
+	Decider     string     `json:"decider"`
+	DeciderRole authz.Role `json:"decider_role"`
+	DecidedAt   time.Time  `json:"decided_at"`
+	Comment     string     `json:"comment"`
+	// Result names the message that says how it ended, or why it has not yet.
+	Result     string    `json:"result"`
+	Runs       int       `json:"runs"`
+	FinishedAt time.Time `json:"finished_at"`
+	DueAt      time.Time `json:"due_at"`
+}
+
+// Title names the act with its size: "Grant 500 credits".
+func (r *Request) Title(l *i18n.Language) string { return l.Act(r.Action, r.Params.Credits) }
+
+const selectRequests = `SELECT r.*, o.order_no, o.user_id, o.amount, o.currency, a.email AS requester, d.email AS decider
+	FROM requests r JOIN orders o ON o.id = r.order_id JOIN staff a ON a.id = r.requester_id LEFT JOIN staff d ON d.id = r.decider_id`
+
+func readRequest(ctx context.Context, db postgres.Reader, id int64) (r *Request, err error) {
+	err = db.Read(ctx, &r, "SELECT to_json(x) FROM ("+selectRequests+" WHERE r.id = ?) x", id)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return nil, fault.New(fault.NotFound, "no_request")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read request %d: %w", id, err)
+	}
+	return r, nil
+}
+
+// step is a request and its subject, under the order's lock. That lock guards the request too.
+type step struct {
+	tx    *postgres.Tx
+	chain order.Chain
+	def   *definition
+	subject
+	request *Request
+}
+
+// locked runs work on the request as it is now, and gives it as work left it.
+func (s *Service) locked(ctx context.Context, r *Request, work func(*step) error) (*Request, error) {
+	var st step
+	err := s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
+		st.tx = tx
+		if st.chain, err = orderdb.Lock(ctx, tx, r.OrderID); err != nil {
+			return err
+		}
+		if st.request, err = readRequest(ctx, tx, r.ID); err != nil {
+			return err
+		}
+		if st.subject, err = readSubject(ctx, tx, st.chain.Order); err != nil {
+			return err
+		}
+		if st.def, err = find(r.Action); err != nil {
+			return err
+		}
+		return work(&st)
+	})
+	return st.request, err
+}
+
+// What the timeline says when a request reaches a state. A request that is done speaks through its effects.
+var events = map[State]order.EventKind{
+	Pending: order.RequestMade, Approved: order.RequestApproved, Rejected: order.RequestRejected,
+	Withdrawn: order.RequestWithdrawn, Expired: order.RequestExpired, Void: order.RequestVoid, Failed: order.RequestFailed,
+}
+
+// move puts the request in a state, and tells the audit log and the timeline. before is the subject
+// before the request ran, if it did.
+func (st *step) move(by authz.Actor, to State, result, before string) {
+	r := st.request
+	r.State, r.Result = to, result
+	if to != Approved {
+		r.FinishedAt, r.DueAt = st.tx.Now, time.Time{}
+	}
+	st.save()
+
+	entry := r.entry(audit.Outcome(to))
+	entry.Before = cmp.Or(before, st.String())
+	if before != "" {
+		entry.After = st.String()
+	}
+	comment := ""
+	if to == Approved || to == Rejected {
+		comment = r.Comment
+	}
+	if entry.Detail = comment; result != "" {
+		entry.Detail = i18n.English.T("result." + result)
+	}
+	audit.Record(st.tx, by, entry)
+
+	if kind := events[to]; kind != "" && (r.NeedsApproval || to == Void) {
+		st.tell(kind, by, order.Detail{Result: result, Text: comment})
+	}
+}
+
+func (st *step) tell(kind order.EventKind, by authz.Actor, detail order.Detail) {
+	r := st.request
+	detail.RequestID, detail.Action, detail.Credits = r.ID, r.Action, r.Params.Credits
+	event := order.Event{Kind: kind, Source: order.FromStaff, Actor: by.Email, Detail: detail}
+	if by == authz.System {
+		event.Source, event.Actor = order.FromSystem, ""
+	}
+	orderdb.Append(st.tx, r.OrderID, event)
+}
+
+func (st *step) save() {
+	r := st.request
+	st.tx.Write(`UPDATE requests SET state = ?, decider_id = ?, decider_role = ?, decided_at = ?, comment = ?, result = ?, runs = ?,
+		finished_at = ?, due_at = ? WHERE id = ?`,
+		r.State, bun.NullZero(r.DeciderID), r.DeciderRole, postgres.Time(r.DecidedAt), r.Comment, r.Result, r.Runs,
+		postgres.Time(r.FinishedAt), postgres.Time(r.DueAt), r.ID)
+}
+
+func (r *Request) entry(outcome audit.Outcome) audit.Entry {
+	entry := audit.Entry{
+		Action: r.Action, Outcome: outcome, OrderNo: r.OrderNo, UserID: r.UserID, RequestID: r.ID,
+		Requester: r.Requester, Credits: r.Params.Credits, Reason: r.Reason, Ticket: r.Ticket,
+	}
+	if r.State != Rejected {
+		entry.Approver = r.Decider
+	}
+	return entry
+}

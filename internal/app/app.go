@@ -1,0 +1,111 @@
+// Package app wires the services together, for the commands, the demo and the tests.
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+
+	"github.com/gorilla/mux"
+	"golang.org/x/sync/errgroup"
+
+	"paydesk/internal/action"
+	"paydesk/internal/config"
+	"paydesk/internal/fulfillment"
+	"paydesk/internal/handlers"
+	console "paydesk/internal/handlers/staff"
+	"paydesk/internal/jobs"
+	"paydesk/internal/postgres"
+	"paydesk/internal/postgres/embedded"
+	"paydesk/internal/provider"
+	"paydesk/internal/provider/alipay"
+	"paydesk/internal/queue"
+	"paydesk/internal/staff"
+	"paydesk/internal/transition"
+	"paydesk/internal/webhook"
+	"paydesk/migrations"
+)
+
+// WithDatabase opens and migrates the configured database, or else the embedded one, for the length of work.
+func WithDatabase(ctx context.Context, c config.Config, work func(*postgres.DB) error) (err error) {
+	url := c.DatabaseURL
+	if url == "" {
+		server, startErr := embedded.Start(ctx, c.DataDir, nil)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, server.Stop()) }()
+		url = server.URL
+	}
+	db, err := postgres.Open(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	if err := db.Migrate(ctx, migrations.Files); err != nil {
+		return err
+	}
+	return work(db)
+}
+
+// Parts are what the settings describe. Loading them checks the settings, and needs no database.
+type Parts struct {
+	config.Config
+	Providers []provider.Provider
+	Sender    *webhook.Sender
+	// HashCost is bcrypt's work factor, if not the default.
+	HashCost int
+}
+
+// Load sets up each provider that has settings, and the webhook.
+func Load(c config.Config) (parts Parts, err error) {
+	parts.Config = c
+	if c.Alipay != (config.Alipay{}) {
+		client, err := alipay.New(c.Alipay)
+		if err != nil {
+			return parts, err
+		}
+		parts.Providers = append(parts.Providers, client)
+	}
+	parts.Sender, err = webhook.New(c.Webhook)
+	return parts, err
+}
+
+// App is one Paydesk process.
+type App struct {
+	Jobs      *jobs.Runner
+	Router    *mux.Router
+	Directory *staff.Directory
+	secure    bool
+}
+
+// New wires the services to a database.
+func New(db *postgres.DB, parts Parts) (*App, error) {
+	outbox, err := queue.NewOutbox(db)
+	if err != nil {
+		return nil, err
+	}
+	transitions := transition.New(db, outbox, parts.Providers, parts.PublicURL)
+	deliveries := fulfillment.New(db, parts.Sender)
+	actions := action.New(db, transitions, deliveries)
+	directory := staff.NewDirectory(db, cmp.Or(parts.HashCost, staff.HashCost))
+	return &App{
+		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions},
+		Router: handlers.NewRouter(&console.Console{
+			DB: db, Directory: directory, Transitions: transitions, Actions: actions,
+			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
+		}),
+		Directory: directory, secure: parts.SecureCookies(),
+	}, nil
+}
+
+// Serve answers requests until ctx ends, with or without workers beside it.
+func (a *App) Serve(ctx context.Context, listener net.Listener, workers bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return handlers.Serve(ctx, listener, a.Router, a.secure) })
+	if workers {
+		group.Go(func() error { return a.Jobs.Run(ctx) })
+	}
+	return group.Wait()
+}

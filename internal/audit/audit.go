@@ -1,0 +1,140 @@
+// Package audit is the append-only log of what people did, were refused, and looked at.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/authz"
+	"paydesk/internal/fault"
+	"paydesk/internal/postgres"
+)
+
+// The actions that are not staff actions on an order; those are logged under their own names.
+const (
+	Login          = "login"
+	Logout         = "logout"
+	ViewOrder      = "view-order"
+	ViewUser       = "view-user"
+	ListOrders     = "list-orders"
+	Search         = "search"
+	ViewRequests   = "view-requests"
+	Decide         = "decide-request"
+	ViewAudit      = "view-audit"
+	ExportAudit    = "export-audit"
+	ViewAdmin      = "view-admin"
+	AddStaff       = "add-staff"
+	DisableStaff   = "disable-staff"
+	CreateKey      = "create-api-key"
+	PutProduct     = "put-product"
+	SetPreferences = "set-preferences"
+)
+
+// Actions lists the names above.
+var Actions = []string{
+	Login, Logout, ViewOrder, ViewUser, ListOrders, Search, ViewRequests, Decide, ViewAudit, ExportAudit,
+	ViewAdmin, AddStaff, DisableStaff, CreateKey, PutProduct, SetPreferences,
+}
+
+// Outcome is how an act ended, or which step of a request it is.
+type Outcome string
+
+// The outcomes.
+const (
+	Done      Outcome = "done"
+	Requested Outcome = "requested"
+	Approved  Outcome = "approved"
+	Rejected  Outcome = "rejected"
+	Withdrawn Outcome = "withdrawn"
+	Expired   Outcome = "expired"
+	Void      Outcome = "void"
+	Failed    Outcome = "failed"
+	Refused   Outcome = "refused"
+)
+
+// Outcomes lists every outcome.
+var Outcomes = []Outcome{Done, Requested, Approved, Rejected, Withdrawn, Expired, Void, Failed, Refused}
+
+// Entry is one line of the log. Record fills in who and when.
+type Entry struct {
+	ID      int64
+	At      time.Time
+	Actor   string
+	Role    authz.Role
+	Address string
+
+	Action    string
+	Outcome   Outcome
+	OrderNo   string
+	UserID    string
+	RequestID int64
+	Requester string
+	Approver  string
+	Credits   int64
+	Reason    string
+	Ticket    string
+	Before    string
+	After     string
+	Detail    string
+}
+
+// Record logs an act in the transaction that does it. The outcome defaults to Done.
+func Record(tx *postgres.Tx, by authz.Actor, e Entry) {
+	tx.Write(`INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id, request_id, requester, approver,
+		credits, reason, ticket, before, after, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		tx.Now, by.Email, by.Role, by.Address, e.Action, cmp.Or(e.Outcome, Done), postgres.Excerpt(e.OrderNo, 64),
+		postgres.Excerpt(e.UserID, 512), e.RequestID, e.Requester, e.Approver, e.Credits, e.Reason, e.Ticket, e.Before, e.After, e.Detail)
+}
+
+// Log records an entry that belongs to no other write. It does so even if the caller has hung up.
+func Log(ctx context.Context, db *postgres.DB, by authz.Actor, e Entry) error {
+	err := db.InTx(context.WithoutCancel(ctx), func(tx *postgres.Tx) error {
+		Record(tx, by, e)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("log %s: %w", e.Action, err)
+	}
+	return nil
+}
+
+// Refuse logs that an attempt was refused, and returns why.
+func Refuse(ctx context.Context, db *postgres.DB, by authz.Actor, attempt Entry, why *fault.Error) error {
+	attempt.Outcome, attempt.Detail = Refused, why.Error()
+	return cmp.Or(Log(ctx, db, by, attempt), error(why))
+}
+
+// Require is the permission check of every use case. It logs a refusal and returns a Forbidden fault.
+func Require(ctx context.Context, db *postgres.DB, by authz.Actor, needed authz.Permission, attempt Entry) error {
+	switch {
+	case by.Can(needed):
+		return nil
+	case by.Disabled:
+		return Refuse(ctx, db, by, attempt, fault.New(fault.Forbidden, "disabled"))
+	}
+	return Refuse(ctx, db, by, attempt, fault.New(fault.Forbidden, "forbidden"))
+}
+
+// lookWindow is how long one entry stands for a person's looks at a record.
+const lookWindow = 10 * time.Minute
+
+// Look checks that by may read orders, reads one record, and logs the look, in one round trip.
+// The query is an expression that gives JSON, or null for postgres.ErrNotFound.
+func Look(ctx context.Context, db *postgres.DB, by authz.Actor, at Entry, into any, query string, args ...any) error {
+	if err := Require(ctx, db, by, authz.ReadOrders, at); err != nil {
+		return err
+	}
+	now := db.Now()
+	return db.Read(ctx, into, "SELECT log_look(?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		bun.SafeQuery(query, args...), by.Email, by.Role, by.Address, at.Action, at.OrderNo, at.UserID, now, now.Add(-lookWindow))
+}
+
+// ForgetLooks drops the marks that no longer hold back an entry.
+func ForgetLooks(ctx context.Context, db *postgres.DB) error {
+	_, err := db.ExecContext(ctx, "DELETE FROM looks WHERE at < ?", db.Now().Add(-lookWindow))
+	return err
+}

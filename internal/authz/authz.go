@@ -1,0 +1,62 @@
+// Package authz is the one table of who may do what. What it does not list is denied.
+package authz
+
+import "slices"
+
+// Role is a staff member's job.
+type Role string
+
+// The roles.
+const (
+	Agent   Role = "agent"
+	Lead    Role = "lead"
+	Auditor Role = "auditor"
+	Admin   Role = "admin"
+)
+
+// Roles lists every role.
+var Roles = []Role{Agent, Lead, Auditor, Admin}
+
+// Permission is something that a role may be allowed.
+type Permission string
+
+// The permissions.
+const (
+	ReadOrders Permission = "orders.read"
+	// Repair covers actions that move no value and run at once.
+	Repair Permission = "orders.repair"
+	// Request covers asking for an action that a lead must approve.
+	Request     Permission = "requests.make"
+	Approve     Permission = "requests.approve"
+	CloseOrder  Permission = "orders.close"
+	ReadAudit   Permission = "audit.read"
+	ExportAudit Permission = "audit.export"
+	Administer  Permission = "admin.read"
+	Preferences Permission = "preferences.set"
+)
+
+var table = map[Role][]Permission{
+	Agent:   {ReadOrders, Repair, Request, Preferences},
+	Lead:    {ReadOrders, Repair, Request, Approve, CloseOrder, Preferences},
+	Auditor: {ReadOrders, ReadAudit, ExportAudit, Preferences},
+	Admin:   {Administer, Preferences},
+}
+
+// Actor is the person behind a call, as the database knows them now.
+type Actor struct {
+	ID       int64  `json:"id"`
+	Email    string `json:"email"`
+	Role     Role   `json:"role"`
+	Disabled bool   `json:"disabled"`
+	// Address is where the call came from.
+	Address string `json:"-"`
+}
+
+// Can reports whether the actor holds the permission.
+func (a Actor) Can(p Permission) bool { return !a.Disabled && slices.Contains(table[a.Role], p) }
+
+// Operator is whoever holds the command line. They are outside the table, but not outside the audit log.
+var Operator = Actor{Email: "command line"}
+
+// System is Paydesk's own timers.
+var System = Actor{Email: "system"}

@@ -1,0 +1,116 @@
+// Package config reads the CONSOLE_ settings from the environment.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+	_ "time/tzdata" // Zones must resolve on a host that has no zone files.
+
+	"github.com/caarlos0/env/v11"
+)
+
+// Config is every setting. docs/configuration.md explains them.
+type Config struct {
+	DatabaseURL string     `env:"DATABASE_URL"`
+	DataDir     string     `env:"DATA_DIR"`
+	Listen      string     `env:"LISTEN" envDefault:"127.0.0.1:8080"`
+	PublicURL   string     `env:"PUBLIC_URL"`
+	TimeZone    string     `env:"TIME_ZONE" envDefault:"Asia/Shanghai"`
+	LogLevel    slog.Level `env:"LOG_LEVEL" envDefault:"info"`
+	Require2FA  bool       `env:"REQUIRE_2FA"`
+	Alipay      Alipay     `envPrefix:"ALIPAY_"`
+	Webhook     Webhook    `envPrefix:"WEBHOOK_"`
+
+	// Zone is TimeZone, loaded.
+	Zone *time.Location `env:"-"`
+}
+
+// Alipay is one application at Alipay. The two certificate files select certificate mode.
+type Alipay struct {
+	AppID          string `env:"APP_ID"`
+	SellerID       string `env:"SELLER_ID"`
+	PrivateKeyFile string `env:"PRIVATE_KEY_FILE"`
+	PublicKeyFile  string `env:"PUBLIC_KEY_FILE"`
+	AppCertFile    string `env:"APP_CERT_FILE"`
+	RootCertFile   string `env:"ROOT_CERT_FILE"`
+	Gateway        string `env:"GATEWAY"`
+}
+
+// Webhook is the merchant's receiver.
+type Webhook struct {
+	URL    string `env:"URL"`
+	Secret string `env:"SECRET"`
+}
+
+// Load reads the environment. Providers and the webhook check their own settings.
+func Load() (Config, error) {
+	c, err := env.ParseAsWithOptions[Config](env.Options{Prefix: "CONSOLE_"})
+	if err != nil {
+		return c, err
+	}
+	if c.Zone, err = LoadZone(c.TimeZone); err != nil {
+		return c, fmt.Errorf("CONSOLE_TIME_ZONE: %w", err)
+	}
+	if c.PublicURL = strings.TrimRight(c.PublicURL, "/"); c.PublicURL != "" {
+		if u, ok := WebURL(c.PublicURL); !ok || c.PublicURL != u.Scheme+"://"+u.Host {
+			return c, errors.New("CONSOLE_PUBLIC_URL must be a scheme and host with no path, such as https://pay.example.com")
+		}
+	}
+	if c.DataDir == "" {
+		c.DataDir = defaultDataDir()
+	}
+	return c, nil
+}
+
+func defaultDataDir() string {
+	// PostgreSQL runs under another account than root, and could not enter root's home.
+	dir, err := os.UserConfigDir()
+	if err != nil || os.Geteuid() == 0 {
+		dir = "/var/lib"
+	}
+	return filepath.Join(dir, "paydesk")
+}
+
+// LoadZone finds an IANA time zone by name.
+func LoadZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil || name == "" || name == "Local" {
+		return nil, fmt.Errorf("%q is not a time zone such as Asia/Shanghai", name)
+	}
+	return zone, nil
+}
+
+// WebURL parses an absolute http or https URL.
+func WebURL(text string) (*url.URL, bool) {
+	u, err := url.Parse(text)
+	return u, err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
+}
+
+// ResolvePublicURL defaults the public URL to the listener's address, which is right only on loopback.
+func (c *Config) ResolvePublicURL(listener net.Addr) error {
+	if c.PublicURL == "" {
+		c.PublicURL = "http://" + listener.String()
+		if c.SecureCookies() {
+			return errors.New("CONSOLE_LISTEN is not a loopback address, so set CONSOLE_PUBLIC_URL to the address that browsers and providers use")
+		}
+	}
+	return nil
+}
+
+// SecureCookies is true unless the console is plain HTTP on loopback.
+func (c *Config) SecureCookies() bool {
+	u, ok := WebURL(c.PublicURL)
+	if !ok || u.Scheme != "http" {
+		return true
+	}
+	address, _ := netip.ParseAddr(u.Hostname())
+	return u.Hostname() != "localhost" && !address.IsLoopback()
+}

@@ -1,0 +1,157 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"paydesk/internal/rig"
+	"paydesk/internal/sandbox"
+)
+
+var products = map[string]string{
+	"credits-1k": `{"name":"1,000 积分 credits","amount":990,"currency":"CNY","credits":1000}`,
+	"credits-8k": `{"name":"8,000 积分 credits","amount":6800,"currency":"CNY","credits":8000}`,
+	"pro-month":  `{"name":"Pro 月度会员","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
+	"video-task": `{"name":"AI 视频生成 video task","amount":2990,"currency":"CNY","webhook":true}`,
+}
+
+const (
+	sampleOrders = 240
+	history      = 72 * time.Hour
+)
+
+// shop plays the merchant, its buyers and its staff. After the first error, its steps do nothing.
+type shop struct {
+	*rig.Rig
+	ctx         context.Context
+	err         error
+	random      *rand.Rand
+	agent, lead rig.Person
+}
+
+// seed lives through three days on a moved clock, so that every record is made by the real code.
+func seed(ctx context.Context, r *rig.Rig, password string) (examples []example, err error) {
+	start := time.Now().Add(-history)
+	r.Clock.Set(start)
+	defer r.Clock.Reset()
+	s := &shop{Rig: r, ctx: ctx, random: rand.New(rand.NewPCG(1, 2))}
+	s.do(func() error { return r.CreateKey(ctx, "demo shop") })
+	for _, p := range people {
+		s.do(func() error { return r.Directory.Add(ctx, p.email, p.role, password) })
+	}
+	s.do(func() (err error) { s.agent, err = r.LogIn(ctx, people[0].email, password); return err })
+	s.do(func() (err error) { s.lead, err = r.LogIn(ctx, people[1].email, password); return err })
+	for sku, body := range products {
+		s.call(http.MethodPut, "/products/"+sku, body, nil)
+	}
+
+	const lastHours = 8 * time.Hour
+	for i := range sampleOrders {
+		s.waitUntil(start.Add((history-lastHours)*time.Duration(i)/sampleOrders + time.Duration(s.random.IntN(600))*time.Second))
+		s.everyday(i)
+	}
+	// The troubles come last, so that they are still open, with ordinary orders between them.
+	for i, t := range troubles {
+		s.waitUntil(start.Add(history - lastHours + (lastHours-time.Hour)*time.Duration(i)/time.Duration(len(troubles))))
+		s.paid(s.buyer(), "credits-1k")
+		if no := t.play(s, fmt.Sprintf("u_%d", 20001+i)); no != "" {
+			examples = append([]example{{OrderNo: no, Story: t.story}}, examples...)
+		}
+	}
+	s.waitUntil(time.Now().Add(-time.Minute))
+	s.checkout(s.order("u_30001", "credits-8k", 3600))
+	s.order("u_30002", "pro-month", 3600)
+	s.waitUntil(time.Now().Add(-time.Second))
+	s.Merchant.Refuse(nil)
+	s.Alipay.SetHook(nil)
+	return examples, s.err
+}
+
+// everyday is one ordinary purchase: mostly paid, now and then abandoned or with a hiccup that heals.
+func (s *shop) everyday(i int) {
+	user, sku := s.buyer(), []string{"credits-1k", "credits-1k", "credits-8k", "pro-month", "video-task"}[s.random.IntN(5)]
+	switch {
+	case i%23 == 5:
+		s.order(user, sku, 900)
+	case i%19 == 7:
+		s.checkout(s.order(user, sku, 120))
+	case i%29 == 11:
+		s.with(sandbox.Faults{Drop: true}, func() { s.paid(user, sku) })
+	case i%31 == 13:
+		s.with(sandbox.Faults{Repeat: 2}, func() { s.paid(user, sku) })
+	case i%60 == 17:
+		s.decide(s.act(s.agent, s.paid(user, sku), "compensate", "credits", "200", "reason", "生成结果异常，安抚用户", "ticket", fmt.Sprint("T-", 4000+i)), "approve")
+	default:
+		s.paid(user, sku)
+	}
+}
+
+func (s *shop) do(step func() error) {
+	if s.err == nil {
+		s.err = step()
+	}
+}
+
+func (s *shop) call(method, path, body string, into any) {
+	s.do(func() error { return s.Call(s.ctx, method, path, body, into) })
+}
+
+func (s *shop) wait(d time.Duration) { s.do(func() error { return s.Pass(s.ctx, d) }) }
+
+func (s *shop) waitUntil(t time.Time) { s.wait(max(0, t.Sub(s.Clock.Now()))) }
+
+func (s *shop) with(faults sandbox.Faults, steps func()) {
+	s.Alipay.SetFaults(faults)
+	steps()
+	s.Alipay.SetFaults(sandbox.Faults{})
+}
+
+func (s *shop) buyer() string { return fmt.Sprintf("u_%d", 10001+s.random.IntN(90)) }
+
+func (s *shop) order(user, sku string, expiresIn int) string {
+	var o rig.Order
+	s.call(http.MethodPost, "/orders", fmt.Sprintf(`{"user_id":%q,"sku":%q,"expires_in":%d,"email":"%s@example.com"}`, user, sku, expiresIn, user), &o)
+	return o.No
+}
+
+// checkout takes the buyer to the cashier, and gives the payment's number.
+func (s *shop) checkout(orderNo string) string {
+	method := []string{`"method":"page"`, `"method":"wap"`, `"method":"wap"`, `"method":"page","instalments":3`}[s.random.IntN(4)]
+	var p rig.Payment
+	s.do(func() (err error) {
+		p, err = s.Checkout(s.ctx, orderNo, `{"provider":"alipay",`+method+`}`)
+		return err
+	})
+	return p.No
+}
+
+func (s *shop) paid(user, sku string) string {
+	no := s.order(user, sku, 900)
+	s.pay(s.checkout(no))
+	return no
+}
+
+func (s *shop) pay(paymentNo string) {
+	s.wait(time.Duration(1+s.random.IntN(9)) * time.Second)
+	s.do(func() error { return s.Alipay.Pay(paymentNo) })
+}
+
+func (s *shop) act(who rig.Person, orderNo, name string, fields ...string) (request string) {
+	s.wait(3 * time.Minute)
+	s.do(func() (err error) { request, err = who.Act(s.ctx, orderNo, name, fields...); return err })
+	return request
+}
+
+func (s *shop) decide(request, decision string, fields ...string) {
+	s.wait(4 * time.Minute)
+	s.do(func() error {
+		reply, err := s.lead.Post(s.ctx, request+"/"+decision, fields...)
+		if err == nil && reply.Status != http.StatusSeeOther {
+			err = fmt.Errorf("%s %s: status %d", decision, request, reply.Status)
+		}
+		return err
+	})
+}

@@ -1,0 +1,67 @@
+package api
+
+import (
+	"time"
+
+	"paydesk/internal/order"
+)
+
+type orderBody struct {
+	OrderNo        string         `json:"order_no"`
+	UserID         string         `json:"user_id"`
+	SKU            string         `json:"sku"`
+	ProductVersion int            `json:"product_version"`
+	State          order.State    `json:"state"`
+	Reason         order.Reason   `json:"reason,omitempty"`
+	Amount         int64          `json:"amount"`
+	Currency       string         `json:"currency"`
+	AmountRefunded int64          `json:"amount_refunded"`
+	CheckoutURL    string         `json:"checkout_url"`
+	Replaces       string         `json:"replaces,omitempty"`
+	CreatedAt      *time.Time     `json:"created_at"`
+	ExpiresAt      *time.Time     `json:"expires_at"`
+	PaidAt         *time.Time     `json:"paid_at"`
+	Payments       []paymentBody  `json:"payments"`
+	Deliveries     []deliveryBody `json:"deliveries"`
+}
+
+type paymentBody struct {
+	PaymentNo string `json:"payment_no"`
+	order.Method
+	State   order.PaymentState `json:"state"`
+	TradeNo string             `json:"provider_trade_no,omitempty"`
+	PayURL  string             `json:"pay_url,omitempty"`
+}
+
+type deliveryBody struct {
+	Kind  order.DeliveryKind  `json:"kind"`
+	State order.DeliveryState `json:"state"`
+}
+
+func (a api) orderBody(o *order.Order) orderBody {
+	body := orderBody{
+		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
+		Amount: o.Minor, Currency: o.Currency, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
+		Replaces: o.Replaces, CreatedAt: instant(o.CreatedAt), ExpiresAt: instant(o.ExpiresAt), PaidAt: instant(o.PaidAt),
+		Payments: []paymentBody{}, Deliveries: []deliveryBody{},
+	}
+	for _, p := range o.Payments {
+		body.Payments = append(body.Payments, newPaymentBody(p))
+	}
+	for _, d := range o.Deliveries {
+		body.Deliveries = append(body.Deliveries, deliveryBody{Kind: d.Kind, State: d.State})
+	}
+	return body
+}
+
+func newPaymentBody(p order.Payment) paymentBody {
+	return paymentBody{PaymentNo: p.No, Method: p.Method, State: p.State, TradeNo: p.TradeNo}
+}
+
+// instant is a time in whole seconds and UTC, or null.
+func instant(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return new(t.UTC().Truncate(time.Second))
+}

@@ -1,0 +1,88 @@
+package api
+
+import (
+	"net/http"
+	"time"
+
+	"paydesk/internal/authz"
+	"paydesk/internal/catalog"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/ledger"
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+	"paydesk/internal/orderdb"
+	"paydesk/internal/transition"
+)
+
+func (a api) putProduct(r *http.Request, key authz.Actor) (reply, error) {
+	var body struct {
+		Name string `json:"name"`
+		money.Amount
+		order.Grants
+	}
+	if err := decode(r, &body); err != nil {
+		return reply{}, err
+	}
+	product, created, err := catalog.Put(r.Context(), a.db, key,
+		order.Product{SKU: web.Path(r, "sku"), Name: body.Name, Amount: body.Amount, Grants: body.Grants})
+	return reply{body: product, created: created}, err
+}
+
+func (a api) createOrder(r *http.Request, key authz.Actor) (reply, error) {
+	body := transition.NewOrder{ExpiresIn: transition.DefaultExpiresIn}
+	if err := decode(r, &body); err != nil {
+		return reply{}, err
+	}
+	o, created, err := a.transitions.Create(r.Context(), key.Email, body)
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{body: a.orderBody(o), created: created}, nil
+}
+
+func (a api) namedOrder(r *http.Request) (*order.Order, error) {
+	return orderdb.ByNo(r.Context(), a.db, web.Path(r, "order_no"))
+}
+
+func (a api) getOrder(r *http.Request, _ authz.Actor) (reply, error) {
+	o, err := a.namedOrder(r)
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{body: a.orderBody(o)}, nil
+}
+
+func (a api) pay(r *http.Request, key authz.Actor) (reply, error) {
+	var method order.Method
+	if err := decode(r, &method); err != nil {
+		return reply{}, err
+	}
+	o, err := a.namedOrder(r)
+	if err != nil {
+		return reply{}, err
+	}
+	started, err := a.transitions.Pay(r.Context(), o.ID, method, order.FromMerchant, key.Email)
+	body := newPaymentBody(started.Payment)
+	body.PayURL = started.PayURL
+	return reply{body: body, created: started.New}, err
+}
+
+func (a api) closeOrder(r *http.Request, key authz.Actor) (reply, error) {
+	o, err := a.namedOrder(r)
+	if err == nil {
+		o, err = a.transitions.Close(r.Context(), o, key.Email)
+	}
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{body: a.orderBody(o)}, nil
+}
+
+func (a api) balance(r *http.Request, _ authz.Actor) (reply, error) {
+	account, err := ledger.Balance(r.Context(), a.db, web.Path(r, "user_id"))
+	return reply{body: struct {
+		UserID      string     `json:"user_id"`
+		Credits     int64      `json:"credits"`
+		MemberUntil *time.Time `json:"member_until"`
+	}{account.UserID, account.Credits, instant(account.MemberUntil)}}, err
+}

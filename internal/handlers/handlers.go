@@ -1,0 +1,56 @@
+// Package handlers mounts the routes of each audience: staff, the merchant's API, providers and buyers.
+package handlers
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gorilla/mux"
+
+	"paydesk/internal/fault"
+	"paydesk/internal/handlers/api"
+	"paydesk/internal/handlers/buyer"
+	"paydesk/internal/handlers/callback"
+	"paydesk/internal/handlers/staff"
+	"paydesk/internal/handlers/web"
+)
+
+// NewRouter mounts every route.
+func NewRouter(console *staff.Console) *mux.Router {
+	// A user ID may hold a slash, so routes match the encoded path.
+	router := mux.NewRouter().UseEncodedPath()
+	router.Use(noteRoute)
+
+	callback.Mount(router, console.Transitions)
+	console.Mount(router)
+	api.Mount(router, console.DB, console.Transitions)
+	buyer.Mount(router, console.DB, console.Transitions, console.Zone, console.Secure)
+	router.HandleFunc("/static/{file}", web.Static).Methods(http.MethodGet, http.MethodHead)
+	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }).
+		Methods(http.MethodGet, http.MethodHead)
+	router.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+		defer cancel()
+		if console.DB.PingContext(ctx) != nil {
+			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	}).Methods(http.MethodGet, http.MethodHead)
+
+	refuse := func(why *fault.Error) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if strings.HasPrefix(r.URL.Path, "/api/") {
+				api.Fail(w, r, why)
+				return
+			}
+			console.Refuse(why).ServeHTTP(w, r)
+		}
+	}
+	router.NotFoundHandler = refuse(fault.New(fault.NotFound, "no_page"))
+	router.MethodNotAllowedHandler = refuse(fault.New(fault.WrongMethod, "method"))
+	return router
+}

@@ -1,0 +1,74 @@
+package staff
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"paydesk/internal/action"
+	"paydesk/internal/authz"
+	"paydesk/internal/fault"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/postgres"
+	"paydesk/internal/timeline"
+)
+
+type approvalsView struct {
+	*visit
+	Tray  action.Tray
+	Trays []action.Tray
+	postgres.Page[*action.Request]
+}
+
+func (c *Console) approvals(v *visit) (err error) {
+	// The first tray is the one that the role opens most.
+	view := approvalsView{visit: v, Trays: []action.Tray{action.All, action.Waiting}}
+	if v.Me.Can(authz.Approve) {
+		view.Trays = []action.Tray{action.Waiting, action.Mine, action.All}
+	} else if v.Me.Can(authz.Request) {
+		view.Trays = []action.Tray{action.Mine, action.Waiting, action.All}
+	}
+	view.Tray = view.Trays[max(0, slices.Index(view.Trays, action.Tray(v.r.URL.Query().Get("tray"))))]
+	if view.Page, err = c.Actions.List(v.ctx(), v.Me.Actor, view.Tray, v.cursor()); err != nil {
+		return err
+	}
+	return v.render("approvals", view)
+}
+
+type approvalView struct {
+	*visit
+	action.Review
+	Verdict timeline.Verdict
+}
+
+func (v *visit) requestID() int64 { return number(web.Path(v.r, "id")) }
+
+func (c *Console) approval(v *visit) error {
+	review, err := c.Actions.Review(v.ctx(), v.Me.Actor, v.L, v.requestID())
+	if err != nil {
+		return err
+	}
+	return v.render("approval", approvalView{visit: v, Review: review, Verdict: timeline.Judge(v.L, review.Order)})
+}
+
+func (c *Console) decide(decision func(context.Context, authz.Actor, int64, string) (*action.Request, error)) handler {
+	return func(v *visit) error {
+		_, err := decision(v.ctx(), v.Me.Actor, v.requestID(), v.r.PostForm.Get("comment"))
+		return c.afterDecision(v, err)
+	}
+}
+
+func (c *Console) withdraw(v *visit) error {
+	_, err := c.Actions.Withdraw(v.ctx(), v.Me.Actor, v.requestID())
+	return c.afterDecision(v, err)
+}
+
+func (c *Console) afterDecision(v *visit, err error) error {
+	if err == nil {
+		return v.redirect(fmt.Sprintf("/approvals/%d", v.requestID()))
+	}
+	if err := v.show(err, fault.Invalid, fault.Conflict); err != nil {
+		return err
+	}
+	return c.approval(v)
+}

@@ -1,0 +1,125 @@
+// Package staff serves the console's pages. Each handler parses, calls one use case, and renders;
+// permissions are the use case's to check.
+package staff
+
+import (
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/gorilla/mux"
+
+	"paydesk/internal/action"
+	"paydesk/internal/config"
+	"paydesk/internal/fault"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/i18n"
+	"paydesk/internal/postgres"
+	"paydesk/internal/staff"
+	"paydesk/internal/transition"
+)
+
+// Console is the staff's side of Paydesk.
+type Console struct {
+	DB          *postgres.DB
+	Directory   *staff.Directory
+	Transitions *transition.Service
+	Actions     *action.Service
+	// Zone is for people who have not chosen their own.
+	Zone      *time.Location
+	PublicURL string
+	Secure    bool
+
+	sessions    *staff.Sessions
+	crossOrigin *http.CrossOriginProtection
+	zones       sync.Map
+}
+
+var pages = web.LoadPages("staff")
+
+type handler func(*visit) error
+
+// Mount adds the routes.
+func (c *Console) Mount(router *mux.Router) {
+	c.sessions = staff.NewSessions(c.DB, c.Secure)
+	c.sessions.ErrorFunc = func(w http.ResponseWriter, r *http.Request, err error) { c.newVisit(w, r).fail(err) }
+	c.crossOrigin = http.NewCrossOriginProtection()
+	_ = c.crossOrigin.AddTrustedOrigin(c.PublicURL) // For a proxy that rewrites Host. The settings were checked.
+
+	get := func(path string, h handler) { router.Handle(path, c.serve(c.loggedIn(h))).Methods(http.MethodGet) }
+	post := func(path string, h handler) { router.Handle(path, c.serve(c.loggedIn(h))).Methods(http.MethodPost) }
+	get("/orders/{order_no}", c.order)
+	get("/orders", c.orders)
+	get("/search", c.search)
+	get("/users/{user_id}", c.user)
+	get("/orders/{order_no}/actions/{name}", c.actionForm)
+	post("/orders/{order_no}/actions/{name}", c.submitAction)
+	get("/approvals", c.approvals)
+	get("/approvals/{id}", c.approval)
+	post("/approvals/{id}/approve", c.decide(c.Actions.Approve))
+	post("/approvals/{id}/reject", c.decide(c.Actions.Reject))
+	post("/approvals/{id}/withdraw", c.withdraw)
+	get("/audit", c.audit)
+	get("/audit/export", c.exportAudit)
+	get("/admin", c.admin)
+	get("/preferences", c.preferences)
+	post("/preferences", c.savePreferences)
+	get("/", c.home)
+	post("/logout", c.logout)
+	router.Handle("/login", c.serve(c.loginForm)).Methods(http.MethodGet)
+	router.Handle("/login", c.serve(c.login)).Methods(http.MethodPost)
+}
+
+// Refuse answers with an error page.
+func (c *Console) Refuse(why error) http.Handler {
+	return c.sessions.LoadAndSave(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { c.newVisit(w, r).withSession().fail(why) }))
+}
+
+func (c *Console) serve(h handler) http.Handler {
+	return c.sessions.LoadAndSave(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		v := c.newVisit(w, r).withSession()
+		var err error
+		if c.crossOrigin.Check(r) != nil {
+			err = fault.New(fault.Forbidden, "cross_origin")
+		} else if r.Method == http.MethodPost {
+			err = web.ParseForm(r)
+		}
+		if err == nil {
+			err = h(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	}))
+}
+
+// loggedIn lets a disabled person through, so that the use case refuses them and logs what they tried.
+func (c *Console) loggedIn(h handler) handler {
+	return func(v *visit) error {
+		if v.Me.ID != 0 {
+			return h(v)
+		}
+		if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
+			return v.redirect("/login")
+		}
+		return v.redirect("/login?next=" + url.QueryEscape(v.r.URL.RequestURI()))
+	}
+}
+
+func (c *Console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
+	return &visit{console: c, w: w, r: r, L: i18n.Locale{Language: web.Language(w, r, c.Secure), Zone: c.Zone, Now: c.DB.Now()}}
+}
+
+// zone keeps loaded zones, since loading one reads a file.
+func (c *Console) zone(name string) *time.Location {
+	if zone, ok := c.zones.Load(name); ok {
+		return zone.(*time.Location)
+	}
+	zone, err := config.LoadZone(name)
+	if err != nil {
+		zone = c.Zone
+	}
+	c.zones.Store(name, zone)
+	return zone
+}

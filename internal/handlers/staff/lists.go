@@ -1,0 +1,92 @@
+package staff
+
+import (
+	"net/url"
+
+	"paydesk/internal/fault"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+	"paydesk/internal/search"
+)
+
+// orderLine is a row of an order table, in words. Working them out here is much cheaper than in the template.
+type orderLine struct {
+	No, UserID, UserURL, Name, Amount, Currency, Created string
+	State, StateWord, Delivery, DeliveryWord, CaseWord   string
+}
+
+func (v *visit) orderLines(rows []search.Row) []orderLine {
+	lines := make([]orderLine, len(rows))
+	for i, r := range rows {
+		lines[i] = orderLine{
+			No: r.No, UserID: r.UserID, UserURL: userURL(r.UserID), Name: r.Name, Amount: r.Grouped(), Currency: r.Currency,
+			Created: v.L.Time(r.CreatedAt), State: string(r.State), StateWord: v.L.T("state." + string(r.State)),
+		}
+		if delivery := string(order.LeastFinished(r.Deliveries)); delivery != "" {
+			lines[i].Delivery, lines[i].DeliveryWord = delivery, v.L.T("delivery."+delivery)
+		}
+		if r.Case != "" {
+			lines[i].CaseWord = v.L.T("case." + string(r.Case))
+		}
+	}
+	return lines
+}
+
+func userURL(userID string) string { return "/users/" + url.PathEscape(userID) }
+
+type ordersView struct {
+	*visit
+	Filter search.Filter
+	States []order.State
+	Lines  []orderLine
+	Next   string
+}
+
+func (c *Console) orders(v *visit) error {
+	get := web.Filters(v.r)
+	filter := search.Filter{
+		State: order.State(get("state")), UserID: get("user"), From: get("from"), To: get("to"), WithCase: get("case") != "",
+	}
+	page, err := search.Orders(v.ctx(), c.DB, v.Me.Actor, filter, v.L.Zone, v.cursor())
+	if err := v.show(err, fault.Invalid); err != nil {
+		return err
+	}
+	return v.render("orders", ordersView{visit: v, Filter: filter, States: order.States, Lines: v.orderLines(page.Rows), Next: page.Next})
+}
+
+type searchView struct {
+	*visit
+	search.Results
+	Lines []orderLine
+}
+
+func (c *Console) search(v *visit) error {
+	text := v.r.URL.Query().Get("q")
+	found, err := search.Find(v.ctx(), c.DB, v.Me.Actor, text)
+	if err := v.show(err, fault.Invalid); err != nil {
+		return err
+	}
+	switch {
+	case found.Count() == 1 && len(found.Orders) == 1:
+		return v.redirect("/orders/" + found.Orders[0].No)
+	case found.Count() == 1 && len(found.Users) == 1:
+		return v.redirect(userURL(found.Users[0]))
+	}
+	v.Search = postgres.Excerpt(text, 4*search.MaxText)
+	return v.render("search", searchView{visit: v, Results: found, Lines: v.orderLines(found.Orders)})
+}
+
+type userView struct {
+	*visit
+	search.User
+	Lines []orderLine
+}
+
+func (c *Console) user(v *visit) error {
+	user, err := search.ReadUser(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "user_id"), v.cursor())
+	if err != nil {
+		return err
+	}
+	return v.render("user", userView{visit: v, User: user, Lines: v.orderLines(user.Orders.Rows)})
+}

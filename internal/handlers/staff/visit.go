@@ -1,0 +1,163 @@
+package staff
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"paydesk/internal/authz"
+	"paydesk/internal/fault"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/i18n"
+	"paydesk/internal/postgres"
+	"paydesk/internal/staff"
+)
+
+// visit is one request. Every view embeds it, so its exported names are what the layout may use.
+type visit struct {
+	L i18n.Locale
+	// Me is zero if nobody is logged in.
+	Me staff.Session
+	// Search is the text of the search box.
+	Search string
+	// Problem is what was wrong with the form or filter on this page.
+	Problem *fault.Error
+
+	console *Console
+	w       http.ResponseWriter
+	r       *http.Request
+	status  int
+}
+
+func (v *visit) withSession() *visit {
+	v.Me, _ = v.console.sessions.Current(v.ctx())
+	v.Me.Address = web.Address(v.r)
+	v.L.Zone = v.console.zone(v.Me.TimeZone)
+	return v
+}
+
+func (v *visit) ctx() context.Context { return v.r.Context() }
+
+func (v *visit) cursor() postgres.Cursor { return postgres.ParseCursor(v.r.URL.Query().Get("before")) }
+
+// number reads an id; anything else is 0, which names no record.
+func number(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return 0
+	}
+	return n
+}
+
+func (v *visit) redirect(location string) error {
+	web.SeeOther(v.w, location)
+	return nil
+}
+
+func (v *visit) render(page string, view any) error {
+	return pages.Render(v.w, max(v.status, http.StatusOK), v.L.Language, page, view)
+}
+
+// show keeps an error of these kinds for the page to display beside what was typed, and returns any other.
+func (v *visit) show(err error, kinds ...fault.Kind) error {
+	for _, kind := range kinds {
+		if fault.Is(err, kind) {
+			v.Problem, v.status = web.Explain(v.w, v.r, err)
+			return nil
+		}
+	}
+	return err
+}
+
+type errorView struct {
+	*visit
+	Status    int
+	RequestID string
+}
+
+func (v *visit) fail(err error) {
+	v.Problem, v.status = web.Explain(v.w, v.r, err)
+	if v.Me.Disabled {
+		v.Me = staff.Session{}
+		_ = v.console.sessions.Destroy(v.ctx()) // If this fails, they are still refused everything.
+	}
+	if err := v.render("error", errorView{visit: v, Status: v.status, RequestID: v.w.Header().Get(web.RequestIDHeader)}); err != nil {
+		http.Error(v.w, v.Problem.In(v.L.Language), v.status)
+	}
+}
+
+// Link is an entry of the navigation.
+type Link struct {
+	Path, Label string
+	Current     bool
+	Count       int
+}
+
+var sections = []struct {
+	path, label string
+	needs       authz.Permission
+}{
+	{"/orders", "nav.orders", authz.ReadOrders},
+	{"/approvals", "nav.approvals", authz.ReadOrders},
+	{"/audit", "nav.audit", authz.ReadAudit},
+	{"/admin", "nav.admin", authz.Administer},
+}
+
+// Nav lists the sections that the reader may open.
+func (v *visit) Nav() (links []Link) {
+	for _, s := range sections {
+		if !v.Me.Can(s.needs) {
+			continue
+		}
+		link := Link{Path: s.path, Label: v.L.T(s.label), Current: strings.HasPrefix(v.r.URL.Path, s.path)}
+		if s.path == "/approvals" && v.Me.Can(authz.Approve) {
+			link.Count = v.Me.Waiting
+		}
+		links = append(links, link)
+	}
+	return links
+}
+
+// MaySearch reports whether the search box is of any use to the reader.
+func (v *visit) MaySearch() bool { return v.Me.Can(authz.ReadOrders) }
+
+// With is this page's address with one parameter changed.
+func (v *visit) With(name, value string) string { return web.With(v.r, name, value) }
+
+// Filtered is this list's first page with one filter changed.
+func (v *visit) Filtered(name, value string) string { return web.With(v.r, name, value, "before") }
+
+// Paged reports whether this is a later page of a list.
+func (v *visit) Paged() bool { return v.r.URL.Query().Has("before") }
+
+// Typed is what the reader sent in a field, to put back in it.
+func (v *visit) Typed(field string) string {
+	text := v.r.PostFormValue(field)
+	return postgres.Excerpt(text, len(text))
+}
+
+// ProblemText is the problem in the reader's language, after the name of its field.
+func (v *visit) ProblemText() string {
+	if label := "field." + v.Problem.Field; v.L.Has(label) {
+		return v.L.T("form.problem", v.L.T(label), v.Problem.In(v.L.Language))
+	}
+	return v.Problem.In(v.L.Language)
+}
+
+// Wrong is the problem with one field, or empty.
+func (v *visit) Wrong(field string) string {
+	if v.Problem == nil || v.Problem.Field != field {
+		return ""
+	}
+	return v.Problem.In(v.L.Language)
+}
+
+// pager is the foot of a list.
+type pager struct {
+	*visit
+	Next string
+}
+
+// Pager makes the foot of a list whose next page starts at next.
+func (v *visit) Pager(next string) any { return pager{v, next} }

@@ -1,0 +1,79 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"paydesk/internal/action"
+	"paydesk/internal/audit"
+	"paydesk/internal/fulfillment"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+	"paydesk/internal/queue"
+	"paydesk/internal/staff"
+	"paydesk/internal/transition"
+)
+
+const (
+	sweepEvery = 500 * time.Millisecond
+	tidyEvery  = 10 * time.Minute
+	// SweepSize is the most that one sweep takes from one source.
+	SweepSize = 200
+)
+
+// sources are the tables that hold due times. Claiming moves a row's time on, so work that always
+// fails goes to the back, and any number of sweepers can run.
+var sources = []struct {
+	queue string
+	claim func(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, error)
+}{
+	{queue.Providers, action.ClaimDue},
+	{queue.Providers, transition.ClaimDue},
+	{queue.Local, fulfillment.ClaimDue(order.Credits)},
+	{queue.Local, fulfillment.ClaimDue(order.Membership)},
+	{queue.Webhooks, fulfillment.ClaimDue(order.Webhook)},
+}
+
+func (r *Runner) sweepUntilDone(ctx context.Context) {
+	sweeps, tidies := time.NewTicker(sweepEvery), time.NewTicker(tidyEvery)
+	defer sweeps.Stop()
+	defer tidies.Stop()
+	for {
+		var err error
+		select {
+		case <-ctx.Done():
+			return
+		case <-sweeps.C:
+			err = r.sweep(ctx)
+		case <-tidies.C:
+			err = errors.Join(staff.Purge(ctx, r.DB), audit.ForgetLooks(ctx, r.DB))
+		}
+		if err != nil && ctx.Err() == nil {
+			slog.ErrorContext(ctx, "sweep failed", "error", err)
+		}
+	}
+}
+
+// sweep queues what is due. A backlog stays in our tables, where it is not queued twice.
+func (r *Runner) sweep(ctx context.Context) error {
+	return r.DB.InTx(ctx, func(tx *postgres.Tx) error {
+		var due []queue.Job
+		for _, source := range sources {
+			var waiting int
+			err := tx.Read(ctx, &waiting, "SELECT to_json(count(*)) FROM (SELECT FROM river_job WHERE state = 'available' AND queue = ? LIMIT ?) j",
+				source.queue, SweepSize)
+			if err != nil {
+				return fmt.Errorf("measure the queue: %w", err)
+			}
+			jobs, err := source.claim(ctx, tx, SweepSize-waiting)
+			if err != nil {
+				return fmt.Errorf("claim due work: %w", err)
+			}
+			due = append(due, jobs...)
+		}
+		return r.Outbox.Add(ctx, tx, due...)
+	})
+}

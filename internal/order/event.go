@@ -1,0 +1,94 @@
+package order
+
+import (
+	"time"
+
+	"paydesk/internal/money"
+)
+
+// EventKind names an entry of an order's history. The names are stored, so they never change.
+type EventKind string
+
+// The kinds of event.
+const (
+	OrderCreated    EventKind = "order.created"
+	OrderReissued   EventKind = "order.reissued"
+	OrderExpired    EventKind = "order.expired"
+	OrderCancelled  EventKind = "order.cancelled"
+	OrderSuperseded EventKind = "order.superseded"
+	BuyerReturned   EventKind = "buyer.returned"
+
+	PaymentStarted         EventKind = "payment.started"
+	PaymentWaiting         EventKind = "payment.waiting"
+	PaymentNotFound        EventKind = "payment.not_found"
+	PaymentUnreadable      EventKind = "payment.unknown"
+	PaymentPaid            EventKind = "payment.paid"
+	PaymentRepeated        EventKind = "payment.repeated"
+	PaymentUnconfirmed     EventKind = "payment.unconfirmed"
+	PaymentConfirmed       EventKind = "payment.confirmed"
+	PaymentPaidTwice       EventKind = "payment.paid_twice"
+	PaymentPaidAfterCancel EventKind = "payment.paid_after_cancel"
+	PaymentPaidRefunded    EventKind = "payment.paid_refunded"
+	PaymentEnded           EventKind = "payment.closed"
+	PaymentDeclined        EventKind = "payment.declined"
+	PaymentStale           EventKind = "payment.stale"
+	PaymentMismatch        EventKind = "payment.mismatch"
+	PaymentRefundedOutside EventKind = "payment.refunded_outside"
+	NoticeUnmatched        EventKind = "notice.unmatched"
+
+	DeliveryDone      EventKind = "delivery.delivered"
+	DeliveryAttempted EventKind = "delivery.failed"
+	DeliveryWithdrawn EventKind = "delivery.cancelled"
+	Compensated       EventKind = "compensation.granted"
+
+	CaseOpened EventKind = "case.opened"
+	CaseClosed EventKind = "case.closed"
+
+	RequestMade      EventKind = "request.made"
+	RequestStarted   EventKind = "request.started"
+	RequestApproved  EventKind = "request.approved"
+	RequestRejected  EventKind = "request.rejected"
+	RequestWithdrawn EventKind = "request.withdrawn"
+	RequestExpired   EventKind = "request.expired"
+	RequestVoid      EventKind = "request.void"
+	RequestFailed    EventKind = "request.failed"
+)
+
+// Event is one entry of the append-only history.
+type Event struct {
+	ID        int64     `json:"id"`
+	At        time.Time `json:"at"`
+	Kind      EventKind `json:"kind"`
+	Source    Source    `json:"source"`
+	Actor     string    `json:"actor"`
+	Code      string    `json:"code"`
+	PaymentNo string    `json:"payment_no"`
+	// State is the order's new state, if the event moved it.
+	State  State  `json:"state"`
+	Detail Detail `json:"detail"`
+}
+
+// Detail holds what only some events have.
+type Detail struct {
+	Provider   string       `json:"provider,omitempty"`
+	TradeNo    string       `json:"trade_no,omitempty"`
+	Money      money.Amount `json:"money,omitzero"`
+	Mismatch   string       `json:"mismatch,omitempty"`
+	Problem    string       `json:"problem,omitempty"`
+	Digest     string       `json:"digest,omitempty"`
+	ProviderAt time.Time    `json:"provider_at,omitzero"`
+	NextAt     time.Time    `json:"next_at,omitzero"`
+	Method     Method       `json:"method,omitzero"`
+	OtherOrder string       `json:"other_order,omitempty"`
+
+	Delivery DeliveryKind `json:"delivery,omitempty"`
+	Credits  int64        `json:"credits,omitempty"`
+	Days     int          `json:"days,omitempty"`
+	Case     CaseKind     `json:"case,omitempty"`
+
+	RequestID int64  `json:"request_id,omitempty"`
+	Action    string `json:"action,omitempty"`
+	Result    string `json:"result,omitempty"`
+	Text      string `json:"text,omitempty"`
+	Ticket    string `json:"ticket,omitempty"`
+}

@@ -1,0 +1,90 @@
+package order
+
+import (
+	"time"
+
+	"paydesk/internal/money"
+)
+
+// Source is how something became known.
+type Source string
+
+// The sources of events.
+const (
+	FromNotice   Source = "notice"
+	FromQuery    Source = "query"
+	FromClose    Source = "close"
+	FromTimer    Source = "timer"
+	FromMerchant Source = "merchant"
+	FromStaff    Source = "staff"
+	FromBuyer    Source = "buyer"
+	FromSystem   Source = "system"
+)
+
+// Signal is something that may move an order.
+type Signal string
+
+// What a provider can say of a payment.
+const (
+	SaysPaid     Signal = "paid"
+	SaysWaiting  Signal = "waiting"
+	SaysNotFound Signal = "not_found"
+	SaysDeclined Signal = "declined"
+	SaysClosed   Signal = "closed"
+	SaysRefunded Signal = "refunded"
+	SaysUnknown  Signal = "unknown"
+)
+
+// What our side can ask of an order.
+const (
+	Start     Signal = "start"
+	Cancel    Signal = "cancel"
+	Expire    Signal = "expire"
+	Supersede Signal = "supersede"
+)
+
+// Evidence is a signal with all that is known about it.
+type Evidence struct {
+	Signal Signal
+	Source Source
+	// Actor is the person or API key behind it. What has an actor leaves the timer's counts alone.
+	Actor string
+
+	Provider  string
+	Account   string
+	PaymentNo string
+	TradeNo   string
+	// Amount is zero if the message names none.
+	Amount money.Amount
+	// Refunded is the running total of refunds, in minor units.
+	Refunded int64
+	// Code is the provider's own result code.
+	Code string
+	// Problem says why the answer is unknown.
+	Problem string
+	// Digest is the message without the buyer's details and the signature.
+	Digest string
+	// ProviderAt is when the provider says it happened, and AskedAt when we sent the query.
+	ProviderAt time.Time
+	AskedAt    time.Time
+}
+
+// mismatch names what the evidence gets wrong about the payment, or is empty.
+func mismatch(o *Order, p *Payment, e Evidence) string {
+	claimsAmount := e.Signal == SaysPaid || e.Amount != money.Amount{}
+	switch {
+	case e.Signal == SaysUnknown:
+		return ""
+	case e.Provider != p.Provider:
+		return "provider"
+	case e.Account != p.Account:
+		return "merchant"
+	case e.Amount.Currency != "" && e.Amount.Currency != o.Currency:
+		return "currency"
+	case claimsAmount && e.Amount.Minor != o.Minor:
+		return "amount"
+	case p.State == PaymentSucceeded && e.Signal == SaysPaid && e.TradeNo != p.TradeNo:
+		return "trade"
+	}
+	return ""
+}

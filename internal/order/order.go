@@ -1,0 +1,207 @@
+// Package order is the model: states, the table of legal moves, and Decide. It does no I/O.
+package order
+
+import (
+	"slices"
+	"time"
+
+	"paydesk/internal/money"
+)
+
+// State is where an order stands.
+type State string
+
+// The order states.
+const (
+	Created State = "created"
+	Paying  State = "paying"
+	Paid    State = "paid"
+	Failed  State = "failed"
+	Closed  State = "closed"
+	Review  State = "review"
+)
+
+// States lists every order state.
+var States = []State{Created, Paying, Paid, Failed, Closed, Review}
+
+var legalMoves = map[State][]State{
+	Created: {Paying, Closed},
+	Paying:  {Paid, Failed, Closed, Review},
+	Failed:  {Paying, Paid, Closed, Review},
+	Closed:  {Paid, Review},
+	Review:  {Paying, Paid, Failed, Closed},
+	Paid:    {},
+}
+
+// CanMove reports whether the table allows the move. Staying put is always allowed.
+func CanMove(from, to State) bool { return from == to || slices.Contains(legalMoves[from], to) }
+
+// Reason says why an order is closed or in review.
+type Reason string
+
+// Why an order is closed.
+const (
+	Expired   Reason = "expired"
+	Cancelled Reason = "cancelled"
+	// Superseded: an earlier order of its chain turned out to be paid.
+	Superseded Reason = "superseded"
+)
+
+// Why an order is in review. A query can end the first three; only a person ends the others.
+const (
+	Overdue         Reason = "overdue"
+	PaidLate        Reason = "paid_late"
+	Mismatched      Reason = "mismatched"
+	PaidAfterCancel Reason = "paid_after_cancel"
+	ChainPaid       Reason = "chain_paid"
+	RefundedFirst   Reason = "refunded_first"
+)
+
+// Grants are what a product gives its buyer.
+type Grants struct {
+	Credits        int64 `json:"credits"`
+	MembershipDays int   `json:"membership_days"`
+	Webhook        bool  `json:"webhook"`
+}
+
+// Product is one version of a catalog entry.
+type Product struct {
+	SKU     string `json:"sku"`
+	Version int    `json:"version"`
+	Name    string `json:"name"`
+	money.Amount
+	Grants
+}
+
+// Order is one purchase, with its payments, deliveries and open cases.
+type Order struct {
+	ID          int64  `json:"id"`
+	No          string `json:"order_no"`
+	Token       string `json:"token"`
+	RequestHash string `json:"request_hash"`
+	UserID      string `json:"user_id"`
+	Email       string `json:"email"`
+	ReturnURL   string `json:"return_url"`
+	Product
+	State  State  `json:"state"`
+	Reason Reason `json:"reason"`
+	// PaidBy is the number of the payment that bought the entitlement.
+	PaidBy      string    `json:"paid_by"`
+	Replaces    string    `json:"replaces"`
+	FirstID     int64     `json:"first_id"`
+	CreatedAt   time.Time `json:"created_at"`
+	ExpiresAt   time.Time `json:"expires_at"`
+	PaidAt      time.Time `json:"paid_at"`
+	LastQueryAt time.Time `json:"last_query_at"`
+
+	Payments   []Payment  `json:"payments"`
+	Deliveries []Delivery `json:"deliveries"`
+	Cases      []Case     `json:"cases"`
+}
+
+// Open reports whether the order is unpaid and could simply be paid or closed.
+func (o *Order) Open() bool { return o.State == Created || o.State == Paying || o.State == Failed }
+
+// Payable reports whether the buyer may be sent to pay.
+func (o *Order) Payable(now time.Time) bool { return o.Open() && now.Before(o.ExpiresAt) }
+
+// Closable reports whether no money is known to have arrived, so that a query could clear the order for closing.
+func (o *Order) Closable() bool { return o.Open() || o.Reason == Overdue }
+
+// WantsMoney is false once a live payment should be stopped at the provider.
+func (o *Order) WantsMoney(now time.Time) bool { return o.Closable() && now.Before(o.ExpiresAt) }
+
+// Payment finds a payment by number, or gives nil.
+func (o *Order) Payment(no string) *Payment {
+	return first(o.Payments, func(p *Payment) bool { return p.No == no })
+}
+
+// LivePayment is the one payment whose outcome is not known yet, or nil.
+func (o *Order) LivePayment() *Payment { return first(o.Payments, (*Payment).Live) }
+
+// Delivery finds an entitlement by kind, or gives nil.
+func (o *Order) Delivery(kind DeliveryKind) *Delivery {
+	return first(o.Deliveries, func(d *Delivery) bool { return d.Kind == kind })
+}
+
+// Owed lists the entitlements that are neither delivered nor cancelled.
+func (o *Order) Owed() (kinds []DeliveryKind) {
+	for _, d := range o.Deliveries {
+		if d.Owed() {
+			kinds = append(kinds, d.Kind)
+		}
+	}
+	return kinds
+}
+
+// DeliveryState is the state of the least finished entitlement; empty if the order is not paid.
+func (o *Order) DeliveryState() DeliveryState {
+	var states []DeliveryState
+	for _, d := range o.Deliveries {
+		states = append(states, d.State)
+	}
+	return LeastFinished(states)
+}
+
+// Sum is some minor units in the order's currency.
+func (o *Order) Sum(minor int64) money.Amount {
+	return money.Amount{Minor: minor, Currency: o.Currency}
+}
+
+// Case finds the open case of a kind, or gives nil.
+func (o *Order) Case(kind CaseKind) *Case {
+	return first(o.Cases, func(c *Case) bool { return c.Kind == kind })
+}
+
+// Received is the sum of the payments that succeeded.
+func (o *Order) Received() money.Amount {
+	sum := money.Amount{Currency: o.Currency}
+	for _, p := range o.Payments {
+		if p.State == PaymentSucceeded {
+			sum.Minor += o.Minor
+		}
+	}
+	return sum
+}
+
+// Refunded is the sum that went back to the buyer.
+func (o *Order) Refunded() money.Amount {
+	sum := money.Amount{Currency: o.Currency}
+	for _, p := range o.Payments {
+		sum.Minor += p.Refunded
+	}
+	return sum
+}
+
+// DueAt is when a timer next has work for the order: a query, or its expiry. It is zero if never.
+func (o *Order) DueAt() (due time.Time) {
+	if o.Open() && o.LivePayment() == nil {
+		due = o.ExpiresAt
+	}
+	for _, p := range o.Payments {
+		if !p.NextQueryAt.IsZero() && (due.IsZero() || p.NextQueryAt.Before(due)) {
+			due = p.NextQueryAt
+		}
+	}
+	return due
+}
+
+// Chain is an order with the orders that it replaces or is replaced by. A chain delivers once.
+type Chain struct {
+	Order  *Order   `json:"order"`
+	Others []*Order `json:"others"`
+}
+
+// PaidElsewhere reports whether another order of the chain is paid.
+func (c Chain) PaidElsewhere() bool {
+	return slices.ContainsFunc(c.Others, func(o *Order) bool { return o.State == Paid })
+}
+
+func first[T any](items []T, matches func(*T) bool) *T {
+	for i := range items {
+		if matches(&items[i]) {
+			return &items[i]
+		}
+	}
+	return nil
+}

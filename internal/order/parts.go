@@ -1,0 +1,145 @@
+package order
+
+import (
+	"slices"
+	"time"
+
+	"paydesk/internal/money"
+)
+
+// PaymentState is where one attempt to pay stands.
+type PaymentState string
+
+// The payment states.
+const (
+	PaymentQueued     PaymentState = "queued"
+	PaymentProcessing PaymentState = "processing"
+	PaymentSucceeded  PaymentState = "succeeded"
+	PaymentFailed     PaymentState = "failed"
+	PaymentUnknown    PaymentState = "unknown"
+	PaymentClosed     PaymentState = "closed"
+)
+
+// Method is a way to pay at one provider.
+type Method struct {
+	Provider    string `json:"provider"`
+	Name        string `json:"method"`
+	Instalments int    `json:"instalments"`
+}
+
+// Payment is one attempt to pay an order's whole amount, bound to one provider and merchant account.
+type Payment struct {
+	No string `json:"payment_no"`
+	Method
+	Account  string       `json:"account"`
+	State    PaymentState `json:"state"`
+	TradeNo  string       `json:"trade_no"`
+	Refunded int64        `json:"refunded"`
+	// Queries counts the timer's queries, and Unknowns its unreadable answers in a row.
+	Queries  int `json:"queries"`
+	Unknowns int `json:"unknowns"`
+	// Returned is set once the buyer has come back from the provider.
+	Returned  bool      `json:"returned"`
+	CreatedAt time.Time `json:"created_at"`
+	// ExpiresAt is the deadline that the provider was given.
+	ExpiresAt   time.Time `json:"expires_at"`
+	PaidAt      time.Time `json:"paid_at"`
+	NextQueryAt time.Time `json:"next_query_at"`
+}
+
+// Live reports whether the payment's outcome is still open.
+func (p *Payment) Live() bool {
+	return p.State == PaymentQueued || p.State == PaymentProcessing || p.State == PaymentUnknown
+}
+
+// DeliveryKind names an entitlement.
+type DeliveryKind string
+
+// The kinds of entitlement.
+const (
+	Credits    DeliveryKind = "credits"
+	Membership DeliveryKind = "membership"
+	Webhook    DeliveryKind = "webhook"
+)
+
+// Kinds lists the entitlements that the grants amount to.
+func (g Grants) Kinds() (kinds []DeliveryKind) {
+	if g.Credits > 0 {
+		kinds = append(kinds, Credits)
+	}
+	if g.MembershipDays > 0 {
+		kinds = append(kinds, Membership)
+	}
+	if g.Webhook {
+		kinds = append(kinds, Webhook)
+	}
+	return kinds
+}
+
+// DeliveryState is where one entitlement stands.
+type DeliveryState string
+
+// The delivery states. A failed delivery has a case, and may still be retried.
+const (
+	DeliveryPending   DeliveryState = "pending"
+	Delivered         DeliveryState = "delivered"
+	DeliveryFailed    DeliveryState = "failed"
+	DeliveryCancelled DeliveryState = "cancelled"
+)
+
+// LeastFinished picks the state that speaks for all of an order's deliveries; empty if it has none.
+func LeastFinished(states []DeliveryState) DeliveryState {
+	for _, state := range []DeliveryState{DeliveryFailed, DeliveryPending, DeliveryCancelled, Delivered} {
+		if slices.Contains(states, state) {
+			return state
+		}
+	}
+	return ""
+}
+
+// Delivery is one entitlement of a paid order.
+type Delivery struct {
+	Kind DeliveryKind `json:"kind"`
+	// Key is the same on every attempt: the ledger's key, or the webhook's id.
+	Key           string        `json:"key"`
+	State         DeliveryState `json:"state"`
+	Attempts      int           `json:"attempts"`
+	LastError     string        `json:"last_error"`
+	NextAttemptAt time.Time     `json:"next_attempt_at"`
+	// ClaimedUntil is in the future while an attempt is on its way to the merchant.
+	ClaimedUntil time.Time `json:"claimed_until"`
+	DeliveredAt  time.Time `json:"delivered_at"`
+}
+
+// Owed reports whether the buyer is still waiting for the entitlement.
+func (d Delivery) Owed() bool { return d.State == DeliveryPending || d.State == DeliveryFailed }
+
+// CaseKind names something that the machine cannot settle.
+type CaseKind string
+
+// The kinds of case.
+const (
+	CasePaidAfterCancel CaseKind = "paid_after_cancel"
+	CasePaidTwice       CaseKind = "paid_twice"
+	CaseUndelivered     CaseKind = "undelivered"
+	CaseMismatch        CaseKind = "mismatch"
+	CaseUnmatched       CaseKind = "unmatched_notice"
+	CaseOverdue         CaseKind = "outcome_overdue"
+	CaseRefundedOutside CaseKind = "refunded_outside"
+)
+
+// CaseKinds lists every kind of case.
+var CaseKinds = []CaseKind{
+	CasePaidAfterCancel, CasePaidTwice, CaseUndelivered, CaseMismatch, CaseUnmatched, CaseOverdue, CaseRefundedOutside,
+}
+
+// Case is work for a person. Its amount is the money at stake.
+type Case struct {
+	ID        int64    `json:"id"`
+	Kind      CaseKind `json:"kind"`
+	Provider  string   `json:"provider"`
+	TradeNo   string   `json:"trade_no"`
+	PaymentNo string   `json:"payment_no"`
+	money.Amount
+	OpenedAt time.Time `json:"opened_at"`
+}

@@ -1,0 +1,62 @@
+// Package orderdb reads and locks orders, and appends to their history. It changes no order.
+//
+// Locks are taken in this order: a user's new orders, a chain, then staff rows or a user's account.
+package orderdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/fault"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+)
+
+// ByNo reads an order. It gives a NotFound fault if there is none.
+func ByNo(ctx context.Context, db postgres.Reader, no string) (*order.Order, error) {
+	return read[*order.Order](ctx, db, "SELECT read_order_by_no(?)", no)
+}
+
+// ByID reads an order.
+func ByID(ctx context.Context, db postgres.Reader, id int64) (*order.Order, error) {
+	return read[*order.Order](ctx, db, "SELECT read_order(?)", id)
+}
+
+// ByToken reads the order behind a buyer's link.
+func ByToken(ctx context.Context, db postgres.Reader, token string) (*order.Order, error) {
+	return read[*order.Order](ctx, db, "SELECT read_order(id) FROM orders WHERE token = ?", token)
+}
+
+// Lock reads an order's chain, and holds it until the transaction ends.
+func Lock(ctx context.Context, tx *postgres.Tx, id int64) (order.Chain, error) {
+	chain, err := read[order.Chain](ctx, tx, "SELECT lock_chain(?)", id)
+	tx.Restamp()
+	return chain, err
+}
+
+// LockByPayment is Lock for the order that a payment belongs to.
+func LockByPayment(ctx context.Context, tx *postgres.Tx, paymentNo string) (order.Chain, error) {
+	chain, err := read[order.Chain](ctx, tx, "SELECT lock_chain_of_payment(?)", paymentNo)
+	tx.Restamp()
+	return chain, err
+}
+
+func read[T any](ctx context.Context, db postgres.Reader, query string, key any) (found T, err error) {
+	err = db.Read(ctx, &found, query, key)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return found, fault.New(fault.NotFound, "no_order")
+	}
+	if err != nil {
+		return found, fmt.Errorf("read order: %w", err)
+	}
+	return found, nil
+}
+
+// Append adds an event to an order's history. Order 0 is for a notice that matches none.
+func Append(tx *postgres.Tx, orderID int64, e order.Event) {
+	tx.Write("INSERT INTO events (order_id, at, kind, source, actor, code, payment_no, state, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		bun.NullZero(orderID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, postgres.JSON(e.Detail))
+}

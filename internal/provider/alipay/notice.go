@@ -1,0 +1,103 @@
+package alipay
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+)
+
+// ReadNotice implements provider.Provider. The signature covers the decoded bytes in whatever charset
+// they came; the fields that we act on are ASCII in all of them.
+func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
+	fields, err := url.ParseQuery(string(body))
+	if err != nil {
+		return order.Evidence{}, errors.New("it is not a form")
+	}
+	for _, values := range fields {
+		if len(values) > 1 {
+			return order.Evidence{}, errors.New("it repeats a field")
+		}
+	}
+	if err := c.verify(signedText(fields, "sign", "sign_type"), fields.Get("sign")); err != nil {
+		return order.Evidence{}, err
+	}
+	if !fields.Has("trade_status") || fields.Get("out_trade_no") == "" {
+		// The buyer's return URL is signed the same way, and anyone may post it here.
+		return order.Evidence{}, errors.New("it is not a notice about a trade")
+	}
+	e := order.Evidence{
+		Provider: name, Account: account(fields.Get("app_id"), fields.Get("seller_id")),
+		PaymentNo: clean(fields.Get("out_trade_no")), Digest: digest(fields, body),
+	}
+	readTrade(fields, &e)
+
+	// A refund sends the payment's status again, with these fields added.
+	refunded, err := money.Parse(cmp.Or(fields.Get("refund_fee"), "0"), currency)
+	if err != nil || refunded.Minor > 0 || fields.Get("out_biz_no") != "" || fields.Get("gmt_refund") != "" {
+		e.Signal, e.Refunded, e.ProviderAt = order.SaysRefunded, refunded.Minor, readTime(fields.Get("gmt_refund"))
+	}
+	return e, nil
+}
+
+// Answer implements provider.Provider.
+func (*Client) Answer(stored bool) string {
+	if stored {
+		return "success"
+	}
+	return "fail"
+}
+
+var statuses = map[string]order.Signal{
+	"WAIT_BUYER_PAY": order.SaysWaiting,
+	"TRADE_SUCCESS":  order.SaysPaid,
+	"TRADE_FINISHED": order.SaysPaid,
+	"TRADE_CLOSED":   order.SaysClosed,
+}
+
+// readTrade reads the fields that notices and query replies share. Only total_amount is the price:
+// the other amounts shrink with discounts.
+func readTrade(fields url.Values, e *order.Evidence) {
+	e.Signal, e.Problem = statuses[fields.Get("trade_status")], ""
+	e.Code, e.TradeNo = clean(fields.Get("trade_status")), clean(fields.Get("trade_no"))
+	e.ProviderAt = readTime(cmp.Or(fields.Get("gmt_payment"), fields.Get("send_pay_date")))
+	// An amount that cannot be read stays zero, which matches no order.
+	e.Amount, _ = money.Parse(fields.Get("total_amount"), cmp.Or(fields.Get("trans_currency"), currency))
+	if e.Signal == "" {
+		e.Signal, e.Problem = order.SaysUnknown, "the trade status is not one that we know"
+	}
+}
+
+func readTime(text string) time.Time {
+	at, _ := time.ParseInLocation(time.DateTime, text, beijing)
+	return at
+}
+
+// shownFields are the only ones stored. The rest may name the buyer, or is the signature.
+var shownFields = []string{
+	"code", "msg", "sub_code", "sub_msg", "notify_id", "notify_time", "app_id", "seller_id", "out_trade_no", "trade_no",
+	"trade_status", "total_amount", "trans_currency", "receipt_amount", "gmt_payment", "send_pay_date", "gmt_close",
+	"out_biz_no", "refund_fee", "gmt_refund",
+}
+
+// digest is a redacted copy of a message, and the hash of the whole.
+func digest(fields url.Values, body []byte) string {
+	var text strings.Builder
+	for _, name := range shownFields {
+		if value := fields.Get(name); value != "" {
+			text.WriteString(name + "=" + clean(value) + "\n")
+		}
+	}
+	return fmt.Sprintf("%ssha256=%x", text.String(), sha256.Sum256(body))
+}
+
+func clean(value string) string {
+	return strings.ReplaceAll(postgres.Excerpt(value, 200), "\n", " ")
+}

@@ -1,0 +1,128 @@
+// Package queue names the background jobs and inserts them into River.
+//
+// A job is only a prompt. What is due, and how often it was tried, is in our own tables, so a job
+// that is lost is queued again by the sweeper, and one that is repeated finds nothing to do.
+package queue
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
+
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+)
+
+// The queues. Each has its own workers, so a slow provider or receiver holds up only its own kind of work.
+const (
+	Providers = "providers"
+	Webhooks  = "webhooks"
+	Local     = "local"
+)
+
+// Lease is how long work that was handed out may stay undone before the sweeper hands it out again.
+const Lease = time.Minute
+
+// FetchCooldown also throttles the notifications that wake workers, so every client uses it.
+const FetchCooldown = 10 * time.Millisecond
+
+// Advance runs an order's due queries, or its expiry.
+type Advance struct {
+	OrderID int64 `json:"order_id"`
+}
+
+// Deliver makes the next attempt at a delivery, if it has still had only Attempts.
+type Deliver struct {
+	OrderID  int64              `json:"order_id"`
+	Delivery order.DeliveryKind `json:"kind"`
+	Attempts int                `json:"attempts"`
+}
+
+// Request runs an approved request, or expires a pending one.
+type Request struct {
+	ID int64 `json:"id"`
+}
+
+// Kind implements river.JobArgs.
+func (Advance) Kind() string { return "advance" }
+
+// Kind implements river.JobArgs.
+func (Deliver) Kind() string { return "deliver" }
+
+// Kind implements river.JobArgs.
+func (Request) Kind() string { return "request" }
+
+// Queue implements Job.
+func (Advance) Queue() string { return Providers }
+
+// Queue implements Job.
+func (Request) Queue() string { return Providers }
+
+// Queue implements Job.
+func (d Deliver) Queue() string {
+	if d.Delivery == order.Webhook {
+		return Webhooks
+	}
+	return Local
+}
+
+// Job is any of the above.
+type Job interface {
+	river.JobArgs
+	Queue() string
+}
+
+// Outbox inserts jobs.
+type Outbox struct{ client *river.Client[*sql.Tx] }
+
+// NewOutbox makes a River client that only inserts.
+func NewOutbox(db *postgres.DB) (*Outbox, error) {
+	client, err := river.NewClient(riverdatabasesql.New(db.Queue), &river.Config{FetchCooldown: FetchCooldown, Logger: Logger()})
+	if err != nil {
+		return nil, fmt.Errorf("open the job queue: %w", err)
+	}
+	return &Outbox{client: client}, nil
+}
+
+// Add inserts jobs in the transaction that needs them.
+func (o *Outbox) Add(ctx context.Context, tx *postgres.Tx, jobs ...Job) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	params := make([]river.InsertManyParams, len(jobs))
+	for i, job := range jobs {
+		// One attempt: retries follow our own schedule, through the sweeper.
+		params[i] = river.InsertManyParams{Args: job, InsertOpts: &river.InsertOpts{Queue: job.Queue(), MaxAttempts: 1}}
+	}
+	if _, err := o.client.InsertManyFastTx(ctx, tx.SQL(), params); err != nil {
+		return fmt.Errorf("queue %s: %w", jobs[0].Kind(), err)
+	}
+	return nil
+}
+
+// Claim runs a statement that leases due rows and returns the fields of a job for each.
+// In it ?0 is now, ?1 the end of the lease, ?2 the most rows to take, and more follows from ?3.
+func Claim[J Job](ctx context.Context, tx *postgres.Tx, limit int, statement string, more ...any) ([]Job, error) {
+	var claimed []J
+	err := tx.Read(ctx, &claimed, "WITH due AS ("+statement+") SELECT coalesce(json_agg(due), '[]') FROM due",
+		append([]any{tx.Now, tx.Now.Add(Lease), limit}, more...)...)
+	jobs := make([]Job, len(claimed))
+	for i, job := range claimed {
+		jobs[i] = job
+	}
+	return jobs, err
+}
+
+// Logger passes on River's warnings and errors, and leaves out its running commentary.
+func Logger() *slog.Logger { return slog.New(warnings{slog.Default().Handler()}) }
+
+type warnings struct{ slog.Handler }
+
+func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
+}

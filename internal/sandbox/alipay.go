@@ -1,0 +1,213 @@
+// Package sandbox stands in for Alipay and for the merchant's receiver, over real HTTP, for the demo and tests.
+// It shares no signing or parsing code with the adapters, since shared code would hide shared bugs.
+package sandbox
+
+import (
+	"crypto/rsa"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+)
+
+// The sandbox's one merchant.
+const (
+	AppID    = "9021000000000001"
+	SellerID = "2088000000000001"
+)
+
+const timeLayout = "2006-01-02 15:04:05"
+
+var chinaTime = time.FixedZone("CST", 8*3600)
+
+// Faults are the switches for what goes wrong.
+type Faults struct {
+	// Drop loses every notice.
+	Drop bool
+	// Repeat sends each notice this many more times.
+	Repeat int
+	Delay  time.Duration
+	// Reorder holds a notice back until the next one has gone.
+	Reorder bool
+	// Timeout leaves queries and closes unanswered, and Busy answers them with a system error.
+	Timeout, Busy bool
+}
+
+// Trade is a payment as Alipay knows it.
+type Trade struct {
+	OutTradeNo, TradeNo string
+	// Status is empty until the buyer has logged in: before that, Alipay says that no trade exists.
+	Status, Amount, Subject string
+	Instalments             string
+	NotifyURL, ReturnURL    string
+	Expires, PaidAt         time.Time
+}
+
+// Alipay is a stand-in gateway and cashier.
+type Alipay struct {
+	key      *rsa.PrivateKey
+	merchant *rsa.PublicKey
+	now      func() time.Time
+	client   *http.Client
+
+	mutex   sync.Mutex
+	faults  Faults
+	trades  map[string]*Trade
+	held    []notice
+	calls   map[string]int
+	hook    Hook
+	journal io.Writer
+}
+
+// Hook runs before a gateway call is answered. If it gives a body, that is the answer.
+type Hook func(method, outTradeNo string) (body string)
+
+// NewAlipay signs with keys.Alipay and checks requests against keys.Merchant.
+func NewAlipay(keys Keys, now func() time.Time) *Alipay {
+	return &Alipay{
+		key: keys.Alipay, merchant: &keys.Merchant.PublicKey, now: now, client: &http.Client{Timeout: 20 * time.Second},
+		trades: map[string]*Trade{}, calls: map[string]int{}, journal: io.Discard,
+	}
+}
+
+// KeepIn loads the trades from a journal, and appends every later change to it.
+func (a *Alipay) KeepIn(journal io.ReadWriter) {
+	for decoder := json.NewDecoder(journal); ; {
+		var trade Trade
+		if decoder.Decode(&trade) != nil {
+			break
+		}
+		a.trades[trade.OutTradeNo] = &trade
+	}
+	a.journal = journal
+}
+
+// SetFaults sets the switches. Turning Reorder off lets a held notice go.
+func (a *Alipay) SetFaults(faults Faults) {
+	a.mutex.Lock()
+	a.faults = faults
+	a.mutex.Unlock()
+	if !faults.Reorder {
+		a.releaseHeld()
+	}
+}
+
+// Faults reads the switches.
+func (a *Alipay) Faults() Faults {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	return a.faults
+}
+
+// SetHook sets or clears the hook.
+func (a *Alipay) SetHook(hook Hook) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.hook = hook
+}
+
+// Calls counts the gateway calls of one method, such as alipay.trade.query.
+func (a *Alipay) Calls(method string) int {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	return a.calls[method]
+}
+
+// Trade reads the books. It is zero for a link that was never opened.
+func (a *Alipay) Trade(outTradeNo string) Trade {
+	trade, _ := a.change(outTradeNo, func(*Trade) error { return nil })
+	return trade
+}
+
+var errNoTrade = errors.New("no such trade")
+
+// change edits a trade under the lock, after closing it if its time is up.
+func (a *Alipay) change(outTradeNo string, edit func(*Trade) error) (Trade, error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	trade := a.trades[outTradeNo]
+	if trade == nil {
+		return Trade{}, errNoTrade
+	}
+	before := *trade
+	if trade.Status == "WAIT_BUYER_PAY" && a.now().After(trade.Expires) {
+		trade.Status = "TRADE_CLOSED"
+	}
+	err := edit(trade)
+	if trade.Status != "" && trade.TradeNo == "" {
+		trade.TradeNo = fmt.Sprintf("%s22001%015d", a.now().In(chinaTime).Format("20060102"), rand.Int64N(1e15))
+	}
+	if *trade != before {
+		err = errors.Join(err, json.NewEncoder(a.journal).Encode(trade))
+	}
+	return *trade, err
+}
+
+// LogIn is the buyer reaching the point where Alipay creates the trade.
+func (a *Alipay) LogIn(outTradeNo string) error {
+	_, err := a.change(outTradeNo, func(t *Trade) error {
+		if t.Status == "" && a.now().Before(t.Expires) {
+			t.Status = "WAIT_BUYER_PAY"
+		}
+		return nil
+	})
+	return err
+}
+
+// Pay is the buyer paying in time. The notice follows the switches.
+func (a *Alipay) Pay(outTradeNo string) error { return a.pay(outTradeNo, false) }
+
+// PayLate is a payment that gets through after the trade's deadline, or after it was closed.
+func (a *Alipay) PayLate(outTradeNo string) error { return a.pay(outTradeNo, true) }
+
+func (a *Alipay) pay(outTradeNo string, late bool) error {
+	trade, err := a.change(outTradeNo, func(t *Trade) error {
+		if t.Status == "TRADE_SUCCESS" {
+			return errors.New("the trade is already paid")
+		}
+		if !late && (t.Status == "TRADE_CLOSED" || a.now().After(t.Expires)) {
+			return errors.New("the trade is closed or has expired")
+		}
+		t.Status, t.PaidAt = "TRADE_SUCCESS", a.now()
+		return nil
+	})
+	if err == nil {
+		a.dispatch(notice{trade.NotifyURL, a.Sign(a.Notice(trade))})
+	}
+	return err
+}
+
+// Abandon closes an unpaid trade from Alipay's side, and says so in a notice.
+func (a *Alipay) Abandon(outTradeNo string) error {
+	trade, err := a.change(outTradeNo, func(t *Trade) error {
+		if t.Status == "TRADE_SUCCESS" {
+			return errors.New("the trade is already paid")
+		}
+		t.Status = "TRADE_CLOSED"
+		return nil
+	})
+	if err == nil {
+		a.dispatch(notice{trade.NotifyURL, a.Sign(a.Notice(trade))})
+	}
+	return err
+}
+
+// Notice is the unsigned fields of a notice about a trade as it stands.
+func (a *Alipay) Notice(t Trade) url.Values {
+	fields := url.Values{
+		"notify_type": {"trade_status_sync"}, "notify_id": {t.TradeNo + t.Status}, "notify_time": {a.now().In(chinaTime).Format(timeLayout)},
+		"charset": {"utf-8"}, "version": {"1.0"}, "app_id": {AppID}, "seller_id": {SellerID},
+		"out_trade_no": {t.OutTradeNo}, "trade_no": {t.TradeNo}, "trade_status": {t.Status}, "total_amount": {t.Amount},
+		"subject": {t.Subject}, "buyer_id": {"2088000000009999"}, "buyer_logon_id": {"buy***@example.com"},
+	}
+	if !t.PaidAt.IsZero() {
+		fields.Set("gmt_payment", t.PaidAt.In(chinaTime).Format(timeLayout))
+		fields.Set("receipt_amount", t.Amount)
+	}
+	return fields
+}

@@ -1,0 +1,187 @@
+package transition
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/catalog"
+	"paydesk/internal/config"
+	"paydesk/internal/fault"
+	"paydesk/internal/ledger"
+	"paydesk/internal/order"
+	"paydesk/internal/orderdb"
+	"paydesk/internal/postgres"
+)
+
+// Lifetimes of an order, in seconds.
+const (
+	DefaultExpiresIn = 15 * 60
+	maxExpiresIn     = 15 * 24 * 60 * 60
+)
+
+// replaceWithin is how long after expiring an order is replaced by the user's next one for that product.
+const replaceWithin = 24 * time.Hour
+
+// NewOrder is what the merchant asks for.
+type NewOrder struct {
+	UserID    string `json:"user_id"`
+	SKU       string `json:"sku"`
+	OrderNo   string `json:"order_no"`
+	ExpiresIn int64  `json:"expires_in"`
+	Email     string `json:"email"`
+	ReturnURL string `json:"return_url"`
+	// Replaces is nil to let Paydesk choose, and empty for none.
+	Replaces *string `json:"replaces"`
+}
+
+func (n NewOrder) check() error {
+	err := cmp.Or(
+		fault.Line("user_id", n.UserID, 128),
+		catalog.CheckIdentifier("sku", n.SKU),
+		fault.Range("expires_in", n.ExpiresIn, 1, maxExpiresIn),
+		fault.OptionalLine("return_url", n.ReturnURL, 2000),
+	)
+	if strings.Trim(n.UserID, ".") == "" || strings.TrimSpace(n.UserID) != n.UserID {
+		err = cmp.Or(err, error(fault.Field("user_id", "user_id")))
+	}
+	if n.OrderNo != "" {
+		err = cmp.Or(err, catalog.CheckIdentifier("order_no", n.OrderNo))
+	}
+	if n.Replaces != nil && *n.Replaces != "" {
+		err = cmp.Or(err, catalog.CheckIdentifier("replaces", *n.Replaces))
+	}
+	if n.Email != "" {
+		err = cmp.Or(err, fault.Email("email", n.Email))
+	}
+	if _, ok := config.WebURL(n.ReturnURL); !ok && n.ReturnURL != "" {
+		err = cmp.Or(err, error(fault.Field("return_url", "url")))
+	}
+	return err
+}
+
+// Create makes an order at the catalog's price. A repeat gives the first order again, and false.
+func (s *Service) Create(ctx context.Context, actor string, n NewOrder) (o *order.Order, created bool, err error) {
+	if err := n.check(); err != nil {
+		return nil, false, err
+	}
+	hash := fmt.Sprintf("%.16x", sha256.Sum256([]byte(postgres.JSON(n))))
+	err = s.db.InTx(ctx, func(tx *postgres.Tx) error {
+		tx.Lock("orders of " + n.UserID)
+		if o, err = earlier(ctx, tx, n, hash); o != nil || err != nil {
+			return err
+		}
+		o, err = insertOrder(ctx, tx, actor, n, hash)
+		created = err == nil
+		return err
+	})
+	return o, created, err
+}
+
+// earlier finds the order that this call repeats, or gives nil.
+func earlier(ctx context.Context, tx *postgres.Tx, n NewOrder, hash string) (o *order.Order, err error) {
+	if n.OrderNo == "" {
+		err = tx.Read(ctx, &o, `SELECT read_order((SELECT max(id) FROM orders
+			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND state <> 'closed'))`, n.UserID, n.SKU)
+	} else if err = tx.Read(ctx, &o, "SELECT read_order_by_no(?)", n.OrderNo); err == nil && o.RequestHash != hash {
+		return nil, fault.New(fault.Conflict, "order_differs", n.OrderNo)
+	}
+	if errors.Is(err, postgres.ErrNotFound) {
+		return nil, nil
+	}
+	return o, err
+}
+
+func insertOrder(ctx context.Context, tx *postgres.Tx, actor string, n NewOrder, hash string) (*order.Order, error) {
+	product, err := catalog.Current(ctx, tx, n.SKU)
+	if err != nil {
+		return nil, err
+	}
+	old, err := replaced(ctx, tx, n)
+	if err != nil {
+		return nil, err
+	}
+	o := &order.Order{
+		No: cmp.Or(n.OrderNo, newNumber("PD", tx.Now)), Token: rand.Text(), UserID: n.UserID, Email: n.Email, ReturnURL: n.ReturnURL,
+		Product: product, State: order.Created, CreatedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Duration(n.ExpiresIn) * time.Second),
+	}
+	if old != nil {
+		o.Replaces, o.FirstID = old.No, cmp.Or(old.FirstID, old.ID)
+		orderdb.Append(tx, old.ID, order.Event{
+			Kind: order.OrderReissued, Source: order.FromMerchant, Actor: actor, Detail: order.Detail{OtherOrder: o.No},
+		})
+	}
+	ledger.OpenAccount(tx, o.UserID)
+	err = tx.Read(ctx, &o.ID, `INSERT INTO orders (order_no, token, request_hash, user_id, email, return_url, sku, version, name, amount,
+			currency, credits, membership_days, webhook, state, replaces, first_id, created_at, expires_at, due_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (order_no) DO NOTHING RETURNING to_json(id)`,
+		o.No, o.Token, hash, o.UserID, o.Email, o.ReturnURL, o.SKU, o.Version, o.Name, o.Minor,
+		o.Currency, o.Credits, o.MembershipDays, o.Webhook, o.State, bun.NullZero(o.Replaces), bun.NullZero(o.FirstID), o.CreatedAt, o.ExpiresAt, o.DueAt())
+	if errors.Is(err, postgres.ErrNotFound) {
+		// Another user's order took the number meanwhile.
+		return nil, fault.New(fault.Conflict, "order_differs", o.No)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create order: %w", err)
+	}
+	orderdb.Append(tx, o.ID, order.Event{
+		Kind: order.OrderCreated, Source: order.FromMerchant, Actor: actor, State: o.State,
+		Detail: order.Detail{Money: o.Amount, OtherOrder: o.Replaces},
+	})
+	return o, nil
+}
+
+// replaced finds and locks the order that the new one replaces, or gives nil.
+func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, error) {
+	var id int64
+	var err error
+	switch {
+	case n.Replaces == nil:
+		err = tx.Read(ctx, &id, `SELECT to_json(id) FROM orders o
+			WHERE user_id = ? AND sku = ? AND state = 'closed' AND reason = 'expired' AND expires_at > ?
+				AND NOT EXISTS (SELECT FROM orders WHERE replaces = o.order_no)
+			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-replaceWithin))
+	case *n.Replaces == "":
+		return nil, nil
+	default:
+		err = tx.Read(ctx, &id, "SELECT to_json(id) FROM orders WHERE order_no = ? AND user_id = ?", *n.Replaces, n.UserID)
+	}
+	if errors.Is(err, postgres.ErrNotFound) {
+		if n.Replaces == nil {
+			return nil, nil
+		}
+		return nil, fault.Field("replaces", "replaces_unknown", *n.Replaces)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find the order to replace: %w", err)
+	}
+
+	chain, err := orderdb.Lock(ctx, tx, id)
+	if err != nil {
+		return nil, err
+	}
+	// Once any order of a chain has been paid, a new one is a repeat purchase.
+	taken := slices.ContainsFunc(append(chain.Others, chain.Order), func(o *order.Order) bool {
+		return o.State != order.Closed || o.Replaces == chain.Order.No
+	})
+	switch {
+	case !taken:
+		return chain.Order, nil
+	case n.Replaces == nil:
+		return nil, nil
+	}
+	return nil, fault.New(fault.Conflict, "not_replaceable", *n.Replaces)
+}
+
+// newNumber is a prefix, the UTC date and 60 random bits, in capitals and digits that every provider takes.
+func newNumber(prefix string, now time.Time) string {
+	return prefix + now.UTC().Format("060102") + rand.Text()[:12]
+}

@@ -1,0 +1,35 @@
+// Conveniences only: every page works without them.
+document.documentElement.classList.add("js");
+
+document.addEventListener("keydown", (event) => {
+  const search = document.getElementById("q");
+  if (event.key === "/" && search && !event.ctrlKey && !event.metaKey && !event.target.closest("input, textarea, select")) {
+    event.preventDefault();
+    search.focus();
+    search.select();
+  }
+});
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("button.copy");
+  if (!button) return;
+  const source = button.previousElementSibling;
+  try {
+    await navigator.clipboard.writeText(source.textContent.trim());
+    button.classList.add("copied");
+    setTimeout(() => button.classList.remove("copied"), 1200);
+  } catch {
+    getSelection().selectAllChildren(source);
+  }
+});
+
+// Keeps "what will happen" in step with the form, by asking the server for the same preview as the button does.
+let newestPreview = 0;
+document.addEventListener("input", async (event) => {
+  const form = event.target.closest("[data-previews]")?.closest("form");
+  if (!form) return;
+  const mine = ++newestPreview;
+  const reply = await fetch("?preview=1", { method: "POST", body: new URLSearchParams(new FormData(form)) });
+  const effects = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("effects");
+  if (effects && mine === newestPreview) document.getElementById("effects").replaceChildren(...effects.childNodes);
+});
