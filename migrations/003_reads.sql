@@ -110,3 +110,10 @@ BEGIN
       UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND lower(payment_no) = lower(word)
       LIMIT 20) hit (name, order_id, user_id, case_id));
 END $$;
+
+-- The earliest time at which the sweeper has anything to do.
+CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests),
+    (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook}'::text[]) k));
+END $$;

@@ -90,8 +90,10 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name, orderNo stri
 			return err
 		}
 		inputErr := st.read(in)
-		if earlier, err = st.repeats(ctx, in.FormKey); earlier != 0 || err != nil {
-			return err
+		if inputErr == nil {
+			if earlier, err = st.repeats(ctx, in.FormKey); earlier != 0 || err != nil {
+				return err
+			}
 		}
 		if blocked := def.offer(by, st.Order).Blocked; blocked != "" {
 			return fault.New(fault.Conflict, "result."+blocked)

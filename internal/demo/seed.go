@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"sync"
 	"time"
 
 	"paydesk/internal/rig"
@@ -20,7 +21,7 @@ var products = map[string]string{
 
 const (
 	sampleOrders = 240
-	history      = 72 * time.Hour
+	history      = 80 * time.Hour
 )
 
 // shop plays the merchant, its buyers and its staff. After the first error, its steps do nothing.
@@ -30,6 +31,8 @@ type shop struct {
 	err         error
 	random      *rand.Rand
 	agent, lead rig.Person
+	// refused holds the orders whose webhooks the merchant turns away, until the history ends.
+	refused sync.Map
 }
 
 // seed lives through three days on a moved clock, so that every record is made by the real code.
@@ -47,6 +50,10 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	for sku, body := range products {
 		s.call(http.MethodPut, "/products/"+sku, body, nil)
 	}
+
+	r.Merchant.Refuse(func(orderNo string) bool { _, ok := s.refused.Load(orderNo); return ok })
+	// This one is old enough to have used all its automatic attempts, so it waits for the reader.
+	first := example{OrderNo: s.undeliverable("u_20000"), Story: "paid, delivery failed: start here"}
 
 	const lastHours = 8 * time.Hour
 	for i := range sampleOrders {
@@ -67,7 +74,7 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	s.waitUntil(time.Now().Add(-time.Second))
 	s.Merchant.Refuse(nil)
 	s.Alipay.SetHook(nil)
-	return examples, s.err
+	return append([]example{first}, examples...), s.err
 }
 
 // everyday is one ordinary purchase: mostly paid, now and then abandoned or with a hiccup that heals.
@@ -130,6 +137,13 @@ func (s *shop) checkout(orderNo string) string {
 
 func (s *shop) paid(user, sku string) string {
 	no := s.order(user, sku, 900)
+	s.pay(s.checkout(no))
+	return no
+}
+
+func (s *shop) undeliverable(user string) string {
+	no := s.order(user, "video-task", 900)
+	s.refused.Store(no, true)
 	s.pay(s.checkout(no))
 	return no
 }

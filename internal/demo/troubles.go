@@ -94,12 +94,7 @@ var troubles = []struct {
 		s.do(func() error { return s.Alipay.Abandon(payment) })
 		return ""
 	}},
-	{"paid, delivery failed: start here", func(s *shop, user string) string {
-		no := s.order(user, "video-task", 900)
-		s.Merchant.Refuse(func(orderNo string) bool { return orderNo == no })
-		s.pay(s.checkout(no))
-		return no
-	}},
+	{"paid, delivery failing, with automatic attempts left", (*shop).undeliverable},
 }
 
 // notify posts a signed notice about a trade, with some fields changed.

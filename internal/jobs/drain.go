@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 )
 
@@ -16,22 +15,20 @@ func (r *Runner) Drain(ctx context.Context) error {
 		if err := r.sweep(ctx); err != nil {
 			return err
 		}
-		if did, err := r.DrainQueued(ctx); err != nil || did == 0 {
+		if did, err := r.doQueued(ctx); err != nil || did == 0 {
 			return err
 		}
 	}
 }
 
-// DrainQueued does the jobs that are queued now, without sweeping, and counts them.
-func (r *Runner) DrainQueued(ctx context.Context) (int, error) {
+// doQueued does the jobs that are queued now, and counts them.
+func (r *Runner) doQueued(ctx context.Context) (int, error) {
 	var queued []struct {
 		Kind string          `json:"kind"`
 		Args json.RawMessage `json:"args"`
 	}
-	err := r.DB.InTx(ctx, func(tx *postgres.Tx) error {
-		return tx.Read(ctx, &queued, `WITH taken AS (DELETE FROM river_job WHERE state = 'available' RETURNING id, kind, args)
-			SELECT coalesce(json_agg(taken ORDER BY id), '[]') FROM taken`)
-	})
+	err := r.DB.Read(ctx, &queued, `WITH taken AS (DELETE FROM river_job WHERE state = 'available' RETURNING id, kind, args)
+		SELECT coalesce(json_agg(taken ORDER BY id), '[]') FROM taken`)
 	if err != nil {
 		return 0, fmt.Errorf("take queued jobs: %w", err)
 	}

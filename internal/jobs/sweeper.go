@@ -59,6 +59,10 @@ func (r *Runner) sweepUntilDone(ctx context.Context) {
 
 // sweep queues what is due. A backlog stays in our tables, where it is not queued twice.
 func (r *Runner) sweep(ctx context.Context) error {
+	var anyDue bool
+	if err := r.DB.Read(ctx, &anyDue, "SELECT to_json(coalesce(next_due() <= ?, false))", r.DB.Now()); err != nil || !anyDue {
+		return err
+	}
 	return r.DB.InTx(ctx, func(tx *postgres.Tx) error {
 		var due []queue.Job
 		for _, source := range sources {

@@ -12,5 +12,5 @@ import (
 func HTML(text string) (template.HTML, error) {
 	var out strings.Builder
 	err := goldmark.Convert([]byte(text), &out)
-	return template.HTML(out.String()), err //nolint:gosec // goldmark's default renderer escapes its input.
+	return template.HTML(out.String()), err // goldmark's default renderer escapes its input.
 }

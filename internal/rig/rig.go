@@ -104,8 +104,7 @@ func (r *Rig) Pass(ctx context.Context, d time.Duration) error {
 			return err
 		}
 		var next time.Time
-		err := r.DB.Read(ctx, &next, `SELECT to_json(least(?::timestamptz, (SELECT min(due_at) FROM orders),
-			(SELECT min(next_attempt_at) FROM deliveries), (SELECT min(due_at) FROM requests)))`, end)
+		err := r.DB.Read(ctx, &next, "SELECT to_json(least(?, next_due()))", end)
 		if err != nil {
 			return err
 		}

@@ -181,7 +181,10 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 	return nil, fault.New(fault.Conflict, "not_replaceable", *n.Replaces)
 }
 
+// Read over the phone, these letters would pass for 0 and 1.
+var unambiguous = strings.NewReplacer("O", "8", "I", "9")
+
 // newNumber is a prefix, the UTC date and 60 random bits, in capitals and digits that every provider takes.
 func newNumber(prefix string, now time.Time) string {
-	return prefix + now.UTC().Format("060102") + rand.Text()[:12]
+	return prefix + now.UTC().Format("060102") + unambiguous.Replace(rand.Text()[:12])
 }

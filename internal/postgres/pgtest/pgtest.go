@@ -23,41 +23,40 @@ var (
 
 // Main runs a package's tests beside a server of their own. Without a server, the run fails.
 func Main(m *testing.M) {
-	code, err := run(m)
-	if err != nil {
+	if err := run(m); err != nil {
 		fmt.Fprintln(os.Stderr, "test database:", err)
-		code = 1
+		os.Exit(1)
 	}
-	os.Exit(code)
 }
 
-func run(m *testing.M) (code int, err error) {
+func run(m *testing.M) (err error) {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "paydesk-test-")
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	server, err := embedded.Start(ctx, dir, map[string]string{"fsync": "off", "max_connections": "400"})
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
 	serverURL = server.URL
 	if admin, err = postgres.Open(ctx, serverURL); err != nil {
-		return 0, err
+		return err
 	}
 	if _, err := admin.ExecContext(ctx, "CREATE DATABASE migrated"); err != nil {
-		return 0, err
+		return err
 	}
 	template, err := postgres.Open(ctx, urlOf("migrated"))
 	if err != nil {
-		return 0, err
+		return err
 	}
 	if err := errors.Join(template.Migrate(ctx, migrations.Files), template.Close()); err != nil {
-		return 0, err
+		return err
 	}
-	return m.Run(), admin.Close()
+	m.Run() // Its result becomes the exit code when TestMain returns.
+	return admin.Close()
 }
 
 // Migrated returns the URL of a new database with the whole schema.

@@ -2,7 +2,7 @@ package alipay
 
 import (
 	"crypto"
-	"crypto/md5" //nolint:gosec // Alipay names certificates by MD5; nothing is secured by it.
+	"crypto/md5" // Alipay names certificates by MD5; nothing is secured by it.
 	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/x509"
@@ -140,7 +140,7 @@ func loadCertificates(path string) (certs []*x509.Certificate, err error) {
 }
 
 func certName(cert *x509.Certificate) string {
-	sum := md5.Sum([]byte(cert.Issuer.String() + cert.SerialNumber.String())) //nolint:gosec // See the import.
+	sum := md5.Sum([]byte(cert.Issuer.String() + cert.SerialNumber.String()))
 	return hex.EncodeToString(sum[:])
 }
 

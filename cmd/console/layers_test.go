@@ -1,0 +1,74 @@
+package main
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// layers run from the top down. A package may import its own layer and those below it.
+var layers = [][]string{
+	{"cmd", "bench", "scenario", "demo", "rig"},
+	{"app"},
+	{"handlers", "jobs"},
+	{"action", "timeline", "search", "check"},
+	{"transition", "fulfillment"},
+	{"ledger", "catalog", "cases", "audit", "staff", "apikey", "webhook", "provider", "queue", "orderdb"},
+	{"fault", "period", "i18n", "markdown", "outbound"},
+	{"order", "authz", "money", "postgres", "config", "templates", "static", "migrations", "sandbox"},
+}
+
+func top(importPath string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(importPath, "paydesk/"), "internal/"), "/")
+	return name
+}
+
+func TestImportsPointDown(t *testing.T) {
+	layer := func(name string) int {
+		return slices.IndexFunc(layers, func(names []string) bool { return slices.Contains(names, name) })
+	}
+	listing := must(exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "paydesk/...").Output())
+	for line := range strings.Lines(string(listing)) {
+		paths := strings.Fields(line)
+		from := top(paths[0])
+		if layer(from) < 0 {
+			t.Errorf("%s is in no layer", paths[0])
+		}
+		for _, path := range paths[1:] {
+			to := top(path)
+			if strings.HasPrefix(path, "paydesk/") && (layer(to) < layer(from) || from == "sandbox" ||
+				(to == "sandbox" && layer(from) > 0) || (from == "order" && to != "money")) {
+				t.Errorf("%s may not import %s", paths[0], path)
+			}
+		}
+	}
+}
+
+var owners = map[string]string{
+	"orders": "transition", "payments": "transition", "deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
+	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit",
+	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "river_job": "jobs", "migrations": "postgres",
+}
+
+func TestOnlyItsOwnerWritesATable(t *testing.T) {
+	writes := regexp.MustCompile(`(?:INSERT INTO|UPDATE|DELETE FROM) ([a-z_]+)`)
+	source := os.DirFS("../../internal")
+	err := fs.WalkDir(source, ".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
+			return err
+		}
+		for _, write := range writes.FindAllStringSubmatch(string(must(fs.ReadFile(source, path))), -1) {
+			if owners[write[1]] != top(path) {
+				t.Errorf("%s writes the table %s", path, write[1])
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
+
+	"paydesk/internal/postgres/pgtest"
+)
+
+// browser is a real Chromium on the demo.
+type browser struct {
+	t             *testing.T
+	ctx           context.Context
+	url, password string
+	downloads     string
+}
+
+func openBrowser(t *testing.T, demo *process) *browser {
+	t.Helper()
+	b := &browser{t: t, url: demo.says(`Log in at (\S+)/login`), password: demo.says(`password (\S+)`), downloads: t.TempDir()}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.WindowSize(1366, 900), chromedp.Flag("accept-lang", "en"),
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))
+	if path, err := exec.LookPath("chromium"); err == nil {
+		options = append(options, chromedp.ExecPath(path))
+	}
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	t.Cleanup(cancel)
+	b.ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	b.load(chromedp.Navigate(b.url))
+	must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: b.downloads}))
+	return b
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if err := chromedp.Do(b.ctx, steps...); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// load does a step that leads to another page, and waits for that page.
+func (b *browser) load(step chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	if _, err := chromedp.RunResponse(b.ctx, step); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *browser) click(css string) { b.t.Helper(); b.load(chromedp.Click(chromedp.CSS(css))) }
+
+func (b *browser) fill(css, text string) {
+	b.t.Helper()
+	b.do(chromedp.SendKeys(chromedp.CSS(css), text))
+}
+
+func (b *browser) text(css string) string {
+	return must(chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS(css))))
+}
+
+func (b *browser) sees(css, want string) {
+	b.t.Helper()
+	if got := b.text(css); !strings.Contains(got, want) {
+		b.t.Fatalf("%s does not say %q:\n%s", css, want, got)
+	}
+}
+
+func (b *browser) logIn(role string) {
+	b.t.Helper()
+	if !strings.Contains(must(chromedp.Run(b.ctx, chromedp.Location())), "/login") {
+		b.click(".me button")
+	}
+	b.fill("#email", role+"@example.com")
+	b.fill("#password", b.password)
+	b.click("button.primary")
+}
+
+// search uses the keyboard alone.
+func (b *browser) search(text string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent("/" + text))
+	b.load(chromedp.KeyEvent("\r"))
+}
+
+func (b *browser) export() string {
+	b.t.Helper()
+	b.do(chromedp.Click(chromedp.CSS("#export")))
+	var files []string
+	eventually(b.t, "the download", func() bool { files = must(filepath.Glob(filepath.Join(b.downloads, "*.csv"))); return len(files) == 1 })
+	return string(must(os.ReadFile(files[0])))
+}
+
+func TestTheDemoStoryInABrowser(t *testing.T) {
+	t.Parallel()
+	// The demo must leave a configured database and provider alone.
+	configured := pgtest.Empty(t)
+	in := install(t, "CONSOLE_DATABASE_URL="+configured, "CONSOLE_ALIPAY_APP_ID=real")
+	demo := in.start("demo")
+	no := demo.says(`(\S+) +paid, delivery failed`)
+	b := openBrowser(t, demo)
+
+	b.logIn("agent")
+	b.search(" #" + strings.ToLower(no))
+	b.sees("#timeline", "Paid, delivery failed")
+	b.click(".head .primary")
+	b.sees("#effects", "cannot be delivered twice")
+	b.click("#submit")
+	b.sees("#delivery", "Delivered")
+	b.sees("#timeline", "Case closed")
+
+	b.click(`a[href$="/compensate"]`)
+	b.fill("#credits", "500")
+	eventually(t, "the preview follows the typing", func() bool { return strings.Contains(b.text("#effects"), "0 → 500") })
+	b.fill("#reason", "等了三天 three days late")
+	b.fill("#ticket", "T-7")
+	b.click("#submit")
+	b.sees("[role=status]", "Waiting for approval")
+
+	b.logIn("lead")
+	b.click(`a[href="/approvals"]`)
+	b.click("tbody a")
+	b.click(`.top a[lang="zh-CN"]`)
+	b.sees("#approve", "批准：补偿 500 积分")
+	b.click("#approve")
+	b.sees("#state", "已完成")
+	b.click(`a[href^="/users/"]`)
+	b.sees(".figures", "500")
+
+	b.logIn("auditor")
+	b.fill("input[name=order]", no)
+	log := b.export()
+	for _, want := range []string{
+		"agent@example.com,agent,127.0.0.1,view-order,done", "retry-fulfillment,done", "webhook=failed", "webhook=delivered",
+		"500,agent@example.com,agent,127.0.0.1,compensate,requested", "lead@example.com,lead,127.0.0.1,compensate,approved",
+		"agent@example.com,lead@example.com,等了三天 three days late,T-7", "balance=500",
+	} {
+		if !strings.Contains(log, want) {
+			t.Errorf("the export lacks %q:\n%s", want, log)
+		}
+	}
+
+	install(t, "CONSOLE_DATA_DIR="+filepath.Join(in.dir, "demo")).run("check")
+	demo.stop()
+	if again := in.start("demo").says(`(\S+) +paid, delivery failed`); again != no {
+		t.Errorf("a second run has other data: %s", again)
+	}
+	var tables int
+	if err := pgtest.Open(t, configured).Read(t.Context(), &tables, "SELECT to_json(count(*)) FROM pg_stat_user_tables"); err != nil || tables != 0 {
+		t.Errorf("the demo made %d tables in the configured database; %v", tables, err)
+	}
+}

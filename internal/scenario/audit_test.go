@@ -1,0 +1,152 @@
+package scenario
+
+import (
+	"context"
+	"encoding/csv"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+)
+
+func (p person) export(query string) (rows []map[string]string) {
+	p.w.t.Helper()
+	body, marked := strings.CutPrefix(p.get("/audit/export"+query).Body, "\uFEFF")
+	equal(p.w, "the byte order mark", marked, true)
+	records := must(csv.NewReader(strings.NewReader(body)).ReadAll())
+	for _, record := range records[1:] {
+		row := map[string]string{}
+		for i, name := range records[0] {
+			row[name] = record[i]
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func TestExportIsSafeInASpreadsheet(t *testing.T) {
+	w := newWorld(t)
+	agent, auditor := w.staff("agent"), w.staff("auditor")
+	no, _ := w.paid("007", "credits", `"order_no":"20270102220014991605015"`)
+	for _, reason := range []string{"=1+1", "+1", "-1", "@SUM(A1)", "到账, \"延迟\"\n第二行"} {
+		agent.act(no, "compensate", "credits", "5", "reason", reason, "ticket", "12E5")
+	}
+	var reasons []string
+	for _, row := range auditor.export("?action=compensate&person=Agent@example.com&outcome=requested&order=%23" + no) {
+		reasons = append(reasons, row["reason"])
+		equal(w, "cells", row["order_no"]+" "+row["user_id"]+" "+row["ticket"]+" "+row["credits"], "'"+no+" '007 '12E5 5")
+	}
+	equal(w, "reasons", strings.Join(reasons, "|"), "'=1+1|'+1|'-1|'@SUM(A1)|到账, \"延迟\"\n第二行")
+	auditor.sees("/audit?action=export-audit", "auditor@example.com", no)
+}
+
+func (w *world) fillLog(entries int) {
+	w.exec(`INSERT INTO audit (at, actor, action, outcome, reason)
+		SELECT ('{2026-05-01 00:00:00+08, 2026-05-01 12:00:00+08, 2026-05-02 00:00:00+08, 2026-05-03 00:00:00+08, 2026-05-03 23:59:59.999999+08}'::timestamptz[])[1 + n % 5],
+			'old', 'login', 'done', repeat('x', 200) FROM generate_series(1, ?) n`, entries)
+}
+
+func TestExportMissesNoRows(t *testing.T) {
+	w := newWorld(t)
+	auditor := w.staff("auditor")
+	w.fillLog(25_000)
+	w.exec("INSERT INTO audit (at, actor, action, outcome) VALUES ('2026-04-30 23:59:59+08', 'outside', 'login', 'done'), ('2026-05-04 00:00:00+08', 'outside', 'login', 'done')")
+	var rows []map[string]string
+	together(func() { rows = auditor.export("?from=2026-05-01&to=2026-05-03") }, func() {
+		for range 100 {
+			w.exec("INSERT INTO audit (at, actor, action, outcome) VALUES ('2026-05-02 00:00:00+08', 'new', 'login', 'done')")
+		}
+	})
+	seen, actors := map[string]bool{}, map[string]int{}
+	for _, row := range rows {
+		seen[row["id"]] = true
+		actors[row["actor"]]++
+	}
+	if len(seen) != len(rows) || actors["old"] != 25_000 || actors["outside"] != 0 {
+		t.Errorf("%d rows with %d ids, by %v", len(rows), len(seen), actors)
+	}
+}
+
+func TestBrokenExportDoesNotLookComplete(t *testing.T) {
+	w := newWorld(t)
+	auditor := w.staff("auditor")
+	w.fillLog(150_000)
+	request := must(http.NewRequestWithContext(w.ctx, http.MethodGet, w.URL+"/audit/export", nil))
+	reply := must((&http.Client{Jar: auditor.Jar}).Do(request))
+	defer func() { _ = reply.Body.Close() }()
+	w.proxy.Cut()
+	if _, err := io.Copy(io.Discard, reply.Body); err == nil {
+		t.Error("the download ended as if it were whole")
+	}
+	time.Sleep(150 * time.Millisecond) // Until the pool tests the connections that were cut.
+}
+
+func TestLooksAreLoggedOnceInTenMinutes(t *testing.T) {
+	w := newWorld(t)
+	agent := w.staff("agent")
+	no := w.order("u1", "credits")
+	look := func() { agent.get("/orders/" + no); agent.get("/users/u1"); agent.get("/orders/missing") }
+	together(times(5, look)...)
+	w.Clock.Set(time.Now().Add(11 * time.Minute))
+	look()
+	equal(w, "looks", w.text("SELECT string_agg(action, ' ' ORDER BY action) FROM audit WHERE action LIKE 'view-%'"), "view-order view-order view-user view-user")
+}
+
+func TestRecordsRefuseEdits(t *testing.T) {
+	w := newWorld(t)
+	w.paid("u1", "credits")
+	for _, table := range []string{"audit", "events", "ledger"} {
+		for _, edit := range []string{"UPDATE " + table + " SET at = now()", "DELETE FROM " + table, "TRUNCATE " + table} {
+			if _, err := w.DB.ExecContext(w.ctx, edit); err == nil || !strings.Contains(err.Error(), "cannot be changed") {
+				t.Errorf("%s: got %v", edit, err)
+			}
+		}
+	}
+}
+
+// Each edit breaks one promise behind the product's back.
+func TestCheckFindsEachBreach(t *testing.T) {
+	for edit, want := range map[string]string{
+		"DELETE FROM deliveries WHERE kind = 'webhook'":                                   "promise 1 (No stranded money): order task: it is paid, but an entitlement has no delivery",
+		"UPDATE cases SET closed_at = now() WHERE kind = 'undelivered'":                   "webhook of order task: it is undelivered",
+		"UPDATE cases SET closed_at = now() WHERE kind = 'paid_after_cancel'":             "of order cancelled: it succeeded, but bought nothing",
+		"DELETE FROM cases WHERE order_id IS NULL":                                        "it matched no payment",
+		"UPDATE deliveries SET state = 'cancelled' WHERE kind = 'webhook'":                "nothing given in its place",
+		"UPDATE payments SET next_query_at = NULL":                                        "of order open: its outcome is open",
+		"UPDATE orders SET due_at = NULL":                                                 "order open: it is unfinished",
+		"UPDATE accounts SET credits = credits + 1":                                       "promise 2 (Once): user u1",
+		"UPDATE accounts SET member_until = now()":                                        "promise 2 (Once): user u1",
+		"UPDATE deliveries SET state = 'pending', next_attempt_at = now()":                "no delivery accounts for",
+		"UPDATE orders SET credits = 5 WHERE order_no = 'credits'":                        "does not hold what was sold",
+		"UPDATE orders SET first_id = 1 WHERE order_no = 'task'":                          "delivered more than once",
+		"UPDATE orders SET state = 'paid' WHERE order_no = 'open'":                        "without a payment that succeeded",
+		"UPDATE payments SET state = 'failed' WHERE state = 'processing'":                 "promise 3",
+		"UPDATE orders SET state = 'closed', reason = 'expired' WHERE order_no = 'open'":  "promise 3",
+		"UPDATE requests SET decider_role = 'agent'":                                      "promise 4",
+		"UPDATE requests SET state = 'void'":                                              "no approved request accounts for",
+		"SET session_replication_role = replica; DELETE FROM audit WHERE request_id <> 0": "missing from the audit log",
+		"UPDATE orders SET state = 'review' WHERE order_no = 'open'":                      "its history ends in",
+		"ALTER TABLE audit DISABLE TRIGGER append_only":                                   "promise 5 (The record can be trusted): table audit",
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := newWorld(t)
+			w.Merchant.SetDown(true)
+			_, payment := w.paid("u1", "credits", `"order_no":"credits"`)
+			w.paid("u1", "task", `"order_no":"task"`)
+			w.staff("lead").approve(w.staff("agent").askCredits("credits", "5"))
+			w.notify(payment, "out_trade_no", "NOT_OURS", "trade_no", "T9")
+			_, payment = w.paying("u1", "credits", `"order_no":"cancelled"`)
+			w.api(http.MethodPost, "/orders/cancelled/close", "")
+			w.ok(w.Alipay.Pay(payment))
+			w.pass(2 * time.Minute)
+			w.paying("u1", "credits", `"order_no":"open"`)
+			equal(w, "breaches before the edit", len(w.breaches()), 0)
+
+			w.broken = true
+			_, err := w.DB.Long.ExecContext(context.WithoutCancel(w.ctx), edit)
+			w.ok(err)
+			w.holds(strings.Join(w.breaches(), "\n"), want)
+		})
+	}
+}
