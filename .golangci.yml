@@ -3,6 +3,9 @@ linters:
   default: standard
   enable: [bodyclose, errorlint, forbidigo, gocritic, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam]
   settings:
+    staticcheck:
+      # order.Amount.String() says more than order.String().
+      checks: [all, -QF1008]
     forbidigo:
       forbid:
         - pattern: \.Prepare(Context)?$

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"runtime"
@@ -29,6 +30,7 @@ func load(ctx context.Context, db *postgres.DB, keys sandbox.Keys) {
 		return
 	}
 	log.Printf("loading %d orders", *orders)
+	slog.SetLogLoggerLevel(slog.LevelWarn)
 	listener := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
 	r := must(rig.Start(ctx, db, listener, keys, app.Parts{Config: config.Config{PublicURL: "http://" + listener.Addr().String(), Zone: time.UTC}}))
 	ok(r.CreateKey(ctx, "shop"))
@@ -73,7 +75,6 @@ func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) []stri
 	prefix, due := fmt.Sprintf("N%dX", lastID), time.Now().Add(time.Hour).Format(time.RFC3339)
 	must(db.Long.ExecContext(ctx, copyOrders, *notices, lastID, prefix,
 		`{"state":"paying","paid_by":"","paid_at":null,"due_at":"`+due+`"}`, `{"state":"processing","trade_no":"","paid_at":null}`, 4))
-	must(db.Long.ExecContext(ctx, "CHECKPOINT"))
 
 	alipay := sandbox.NewAlipay(keys, time.Now)
 	signed := make([]string, *notices)

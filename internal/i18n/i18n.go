@@ -24,18 +24,19 @@ type Language struct {
 
 // The languages.
 var (
-	English, Chinese = load()
-	Languages        = []*Language{English, Chinese}
-	matcher          = language.NewMatcher([]language.Tag{language.English, language.SimplifiedChinese, language.TraditionalChinese})
+	Languages = load()
+	English   = Languages[0]
+	Chinese   = Languages[1]
+	matcher   = language.NewMatcher([]language.Tag{language.English, language.SimplifiedChinese, language.TraditionalChinese})
 )
 
 // Missing starts the text of a message that does not exist, so that tests can see it on any page.
 const Missing = "⟦missing⟧ "
 
 // The files keep both languages side by side, so a message cannot exist in only one.
-func load() (english, chinese *Language) {
-	english = &Language{"en", map[string]string{}, map[string]string{}, message.NewPrinter(language.English)}
-	chinese = &Language{"zh-CN", map[string]string{}, nil, message.NewPrinter(language.SimplifiedChinese)}
+func load() []*Language {
+	english := &Language{"en", map[string]string{}, map[string]string{}, message.NewPrinter(language.English)}
+	chinese := &Language{"zh-CN", map[string]string{}, nil, message.NewPrinter(language.SimplifiedChinese)}
 	names, _ := fs.Glob(templates.Files, "messages/*.toml")
 	for _, name := range names {
 		var sections map[string]map[string]struct{ En, One, Zh string }
@@ -55,7 +56,7 @@ func load() (english, chinese *Language) {
 			}
 		}
 	}
-	return english, chinese
+	return []*Language{english, chinese}
 }
 
 // Match picks a language from choices and Accept-Language headers, the first taking precedence.

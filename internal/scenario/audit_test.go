@@ -73,7 +73,8 @@ func TestBrokenExportDoesNotLookComplete(t *testing.T) {
 	auditor := w.staff("auditor")
 	w.fillLog(150_000)
 	request := must(http.NewRequestWithContext(w.ctx, http.MethodGet, w.URL+"/audit/export", nil))
-	reply := must((&http.Client{Jar: auditor.Jar}).Do(request))
+	reply, err := (&http.Client{Jar: auditor.Jar}).Do(request)
+	w.ok(err)
 	defer func() { _ = reply.Body.Close() }()
 	w.proxy.Cut()
 	if _, err := io.Copy(io.Discard, reply.Body); err == nil {
