@@ -259,3 +259,14 @@ func TestCrashAfterClaimingADelivery(t *testing.T) {
 	}
 	in.run("check")
 }
+
+func TestOnlyATrustedProxyNamesTheClient(t *testing.T) {
+	t.Parallel()
+	for proxies, want := range map[string]string{"": ",127.0.0.1,login", "127.0.0.1/32,10.0.0.0/8": ",192.0.2.7,login"} {
+		in := install(t, "CONSOLE_DATABASE_URL="+pgtest.Migrated(t), "CONSOLE_TRUSTED_PROXIES="+proxies)
+		must(rig.Do(t.Context(), nil, http.MethodPost, in.start("serve", "--no-workers").url()+"/login", "", "X-Forwarded-For", "198.51.100.1, 192.0.2.7, 10.1.1.1"))
+		if log := in.run("audit", "export"); !strings.Contains(log, want) {
+			t.Errorf("trusting %q: %s", proxies, log)
+		}
+	}
+}

@@ -69,9 +69,10 @@ var compensate = &definition{
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
 			o := chain.Order
 			if r.Params.InPlace {
-				if err := fulfillment.Cancel(tx, o, r.Requester); err != nil {
+				if err := fulfillment.Idle(o, tx.Now); err != nil {
 					return result{}, err
 				}
+				fulfillment.Cancel(tx, o, r.Requester)
 			}
 			ledger.Book(tx, ledger.Entry{
 				Key: fmt.Sprintf("request_%d", r.ID), UserID: o.UserID, OrderID: o.ID, Kind: ledger.Compensation, Credits: r.Params.Credits,

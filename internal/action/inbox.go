@@ -74,6 +74,9 @@ func (s *Service) Review(ctx context.Context, by authz.Actor, l i18n.Locale, id 
 	if review.Request, err = s.Get(ctx, by, id); err != nil {
 		return review, err
 	}
+	if err := audit.Looked(ctx, s.db, by, review.OrderNo); err != nil {
+		return review, err
+	}
 	if review.Order, err = orderdb.ByID(ctx, s.db, review.OrderID); err != nil || review.State != Pending {
 		return review, err
 	}

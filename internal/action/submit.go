@@ -52,6 +52,9 @@ func (s *Service) Preview(ctx context.Context, by authz.Actor, l i18n.Locale, na
 	if err != nil {
 		return Preview{}, err
 	}
+	if err := audit.Looked(ctx, s.db, by, o.No); err != nil {
+		return Preview{}, err
+	}
 	about, err := readSubject(ctx, s.db, o)
 	if err != nil {
 		return Preview{}, err

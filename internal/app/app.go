@@ -77,7 +77,7 @@ type App struct {
 	Jobs      *jobs.Runner
 	Router    *mux.Router
 	Directory *staff.Directory
-	secure    bool
+	settings  config.Config
 }
 
 // New wires the services to a database.
@@ -96,14 +96,14 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 			DB: db, Directory: directory, Transitions: transitions, Actions: actions,
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
 		}),
-		Directory: directory, secure: parts.SecureCookies(),
+		Directory: directory, settings: parts.Config,
 	}, nil
 }
 
 // Serve answers requests until ctx ends, with or without workers beside it.
 func (a *App) Serve(ctx context.Context, listener net.Listener, workers bool) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return handlers.Serve(ctx, listener, a.Router, a.secure) })
+	group.Go(func() error { return handlers.Serve(ctx, listener, a.Router, a.settings) })
 	if workers {
 		group.Go(func() error { return a.Jobs.Run(ctx) })
 	}

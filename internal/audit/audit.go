@@ -17,6 +17,7 @@ import (
 // The actions that are not staff actions on an order; those are logged under their own names.
 const (
 	Login          = "login"
+	SendForm       = "send-form"
 	Logout         = "logout"
 	ViewOrder      = "view-order"
 	ViewUser       = "view-user"
@@ -36,7 +37,7 @@ const (
 
 // Actions lists the names above.
 var Actions = []string{
-	Login, Logout, ViewOrder, ViewUser, ListOrders, Search, ViewRequests, Decide, ViewAudit, ExportAudit,
+	Login, Logout, SendForm, ViewOrder, ViewUser, ListOrders, Search, ViewRequests, Decide, ViewAudit, ExportAudit,
 	ViewAdmin, AddStaff, DisableStaff, CreateKey, PutProduct, SetPreferences,
 }
 
@@ -131,6 +132,11 @@ func Look(ctx context.Context, db *postgres.DB, by authz.Actor, at Entry, into a
 	now := db.Now()
 	return db.Read(ctx, into, "SELECT log_look(?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		bun.SafeQuery(query, args...), by.Email, by.Role, by.Address, at.Action, at.OrderNo, at.UserID, now, now.Add(-lookWindow))
+}
+
+// Looked logs a look at an order on a page that read it some other way.
+func Looked(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo string) error {
+	return Look(ctx, db, by, Entry{Action: ViewOrder, OrderNo: orderNo}, new(bool), "'true'")
 }
 
 // ForgetLooks drops the marks that no longer hold back an entry.

@@ -17,14 +17,19 @@ func noCase(kinds string) string {
 var invariants = []invariant{
 	{1, "it succeeded, but bought nothing and has no case", payments + `WHERE p.state = 'succeeded'
 		AND NOT (o.state = 'paid' AND o.paid_by = p.payment_no) AND (p.next_query_at IS NULL OR o.due_at IS NULL)
-		AND` + noCase("'paid_twice', 'paid_after_cancel', 'mismatch', 'outcome_overdue', 'refunded_outside'")},
+		AND p.refunded < o.amount AND` + noCase("'paid_twice', 'paid_after_cancel', 'mismatch', 'outcome_overdue'")},
+	{1, "a message about it did not match, and no case was opened", orders + `WHERE o.id IN (SELECT order_id FROM events WHERE kind = 'payment.mismatch')
+		AND NOT EXISTS (SELECT FROM cases c WHERE c.order_id = o.id AND c.kind = 'mismatch')`},
+	{1, "it was refunded outside Paydesk, and no case was opened", payments + `WHERE p.refunded > 0
+		AND NOT EXISTS (SELECT FROM cases c WHERE c.order_id = o.id AND c.kind = 'refunded_outside')`},
 	{1, "it is paid, but an entitlement has no delivery", orders + `
 		LEFT JOIN (SELECT order_id, count(*) AS n FROM deliveries GROUP BY 1) d ON d.order_id = o.id
 		WHERE o.state = 'paid' AND coalesce(d.n, 0) <> (o.credits > 0)::int + (o.membership_days > 0)::int + o.webhook::int`},
 	{1, "it is undelivered, with no next attempt and no case", owed + `WHERE d.state IN ('pending', 'failed')
 		AND (d.state = 'failed' OR d.next_attempt_at IS NULL) AND` + noCase("'undelivered'")},
 	{1, "it was cancelled with nothing given in its place", owed + `WHERE d.state = 'cancelled' AND NOT EXISTS (
-		SELECT FROM requests r WHERE r.order_id = o.id AND r.state = 'done' AND r.params->>'in_place' = 'true')`},
+		SELECT FROM requests r WHERE r.order_id = o.id AND r.state = 'done' AND r.params->>'in_place' = 'true')
+		AND NOT EXISTS (SELECT FROM payments p WHERE p.payment_no = o.paid_by AND p.refunded = o.amount)`},
 	{1, "its outcome is open, with no next query and no case", payments + "WHERE " + live + `
 		AND (p.next_query_at IS NULL OR o.due_at IS NULL) AND` + noCase("'outcome_overdue', 'mismatch'")},
 	{1, "it is unfinished, with no timer and no case", orders + `WHERE o.state NOT IN ('paid', 'closed') AND o.due_at IS NULL
@@ -70,6 +75,8 @@ var invariants = []invariant{
 	{5, "its state is not the one that its history ends in", orders + `
 		LEFT JOIN (SELECT DISTINCT ON (order_id) order_id, state FROM events WHERE state <> '' ORDER BY order_id DESC, id DESC) e ON e.order_id = o.id
 		WHERE o.state IS DISTINCT FROM e.state`},
+	// In tgtype, 56 is the bits for delete, update and truncate.
 	{5, "the trigger that refuses edits is missing or off", `SELECT 'table ' || name FROM unnest('{audit,events,ledger,products,requests}'::text[]) name
-		WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = name::regclass AND tgname = 'append_only' AND tgenabled IN ('O', 'A'))`},
+		WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = name::regclass AND tgfoid = 'refuse_change'::regproc
+			AND tgtype & 56 = 56 AND tgenabled IN ('O', 'A'))`},
 }

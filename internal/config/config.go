@@ -26,8 +26,10 @@ type Config struct {
 	TimeZone    string     `env:"TIME_ZONE" envDefault:"Asia/Shanghai"`
 	LogLevel    slog.Level `env:"LOG_LEVEL" envDefault:"info"`
 	Require2FA  bool       `env:"REQUIRE_2FA"`
-	Alipay      Alipay     `envPrefix:"ALIPAY_"`
-	Webhook     Webhook    `envPrefix:"WEBHOOK_"`
+	// TrustedProxies may say who the client is, in X-Forwarded-For.
+	TrustedProxies []netip.Prefix `env:"TRUSTED_PROXIES"`
+	Alipay         Alipay         `envPrefix:"ALIPAY_"`
+	Webhook        Webhook        `envPrefix:"WEBHOOK_"`
 
 	// Zone is TimeZone, loaded.
 	Zone *time.Location `env:"-"`

@@ -124,7 +124,7 @@ func (a attempt) finish(tx *postgres.Tx, o *order.Order, d *order.Delivery, resu
 		return
 	}
 	event := order.Event{
-		Kind: order.DeliveryAttempted, Source: order.FromSystem, Actor: a.actor, Code: result.Code,
+		Kind: order.DeliveryAttempted, Source: order.By(a.actor), Actor: a.actor, Code: result.Code,
 		Detail: order.Detail{Delivery: d.Kind, Problem: result.Problem},
 	}
 	d.LastError = result.Problem
@@ -141,9 +141,6 @@ func (a attempt) finish(tx *postgres.Tx, o *order.Order, d *order.Delivery, resu
 		if d.Attempts >= quickAttempts {
 			d.State = order.DeliveryFailed
 		}
-	}
-	if !a.automatic() {
-		event.Source = order.FromStaff
 	}
 	event.Detail.NextAt = d.NextAttemptAt
 	orderdb.Append(tx, o.ID, event)

@@ -45,23 +45,26 @@ func ClaimDue(kind order.DeliveryKind) func(context.Context, *postgres.Tx, int) 
 	}
 }
 
-// Cancel withdraws all that a locked order still owes; no retry revives it. While an attempt is on its
-// way to the merchant, it gives an Unavailable fault instead.
-func Cancel(tx *postgres.Tx, o *order.Order, actor string) error {
+// Idle gives an Unavailable fault while an attempt is on its way to the merchant, since cancelling cannot stop it.
+func Idle(o *order.Order, now time.Time) error {
 	for _, d := range o.Deliveries {
-		if d.Owed() && d.ClaimedUntil.After(tx.Now) {
+		if d.Owed() && d.ClaimedUntil.After(now) {
 			return fault.New(fault.Unavailable, "delivery_under_way")
 		}
 	}
+	return nil
+}
+
+// Cancel withdraws all that a locked order still owes; no retry revives it.
+func Cancel(tx *postgres.Tx, o *order.Order, actor string) {
 	for _, kind := range o.Owed() {
 		d := o.Delivery(kind)
 		d.State, d.NextAttemptAt = order.DeliveryCancelled, time.Time{}
 		orderdb.Append(tx, o.ID, order.Event{
-			Kind: order.DeliveryWithdrawn, Source: order.FromStaff, Actor: actor, Detail: order.Detail{Delivery: kind},
+			Kind: order.DeliveryWithdrawn, Source: order.By(actor), Actor: actor, Detail: order.Detail{Delivery: kind},
 		})
 		save(tx, o, d)
 	}
-	return nil
 }
 
 // save writes a delivery, and keeps the order's case in step with it.

@@ -8,19 +8,23 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
 
+	"paydesk/internal/config"
 	"paydesk/internal/handlers/web"
 )
 
 const shutdownGrace = 30 * time.Second
 
 // Serve answers on the listener until ctx ends, and then lets the requests in hand finish.
-func Serve(ctx context.Context, listener net.Listener, router http.Handler, secure bool) error {
+func Serve(ctx context.Context, listener net.Listener, router http.Handler, settings config.Config) error {
 	server := &http.Server{
-		Handler:           guard(router, secure),
+		Handler:           guard(router, settings.SecureCookies(), settings.TrustedProxies),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(slog.Default().Handler(), slog.LevelError),
@@ -38,7 +42,7 @@ func Serve(ctx context.Context, listener net.Listener, router http.Handler, secu
 }
 
 // guard gives every request its safe headers, its size limit and its log line.
-func guard(next http.Handler, secure bool) http.Handler {
+func guard(next http.Handler, secure bool, proxies []netip.Prefix) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		started, id := time.Now(), rand.Text()[:12]
 		header := w.Header()
@@ -50,6 +54,7 @@ func guard(next http.Handler, secure bool) http.Handler {
 		if secure {
 			header.Set("Strict-Transport-Security", "max-age=31536000")
 		}
+		r.RemoteAddr = client(r, proxies)
 		r.Body = http.MaxBytesReader(w, r.Body, web.MaxBody)
 
 		reply := &recorder{ResponseWriter: w, status: http.StatusOK}
@@ -57,6 +62,20 @@ func guard(next http.Handler, secure bool) http.Handler {
 		slog.LogAttrs(r.Context(), slog.LevelInfo, "request", slog.String("request_id", id), slog.String("method", r.Method),
 			slog.String("route", reply.route), slog.Int("status", reply.status), slog.Float64("ms", float64(time.Since(started).Microseconds())/1000))
 	})
+}
+
+// client is the nearest address that is not a trusted proxy. Anything further left could be forged.
+func client(r *http.Request, proxies []netip.Prefix) string {
+	peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+	address := peer.Addr().Unmap()
+	for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")) {
+		before, err := netip.ParseAddr(strings.TrimSpace(hop))
+		if err != nil || !slices.ContainsFunc(proxies, func(proxy netip.Prefix) bool { return proxy.Contains(address) }) {
+			break
+		}
+		address = before.Unmap().WithZone("")
+	}
+	return address.String()
 }
 
 type recorder struct {

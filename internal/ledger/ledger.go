@@ -46,7 +46,7 @@ func OpenAccount(tx *postgres.Tx, userID string) {
 func Book(tx *postgres.Tx, e Entry) {
 	tx.Write(`WITH account AS (
 			UPDATE accounts SET credits = credits + ?4,
-				member_until = CASE WHEN ?5 = 0 THEN member_until ELSE greatest(member_until, ?6) + ?5 * interval '24 hours' END
+				member_until = CASE WHEN ?5 = 0 THEN member_until ELSE least(greatest(member_until, ?6) + ?5 * interval '24 hours', '9999-01-01') END
 			WHERE user_id = ?1 RETURNING credits, member_until)
 		INSERT INTO ledger (key, user_id, order_id, kind, credits, days, at, balance, member_until)
 		SELECT ?0, ?1, ?2, ?3, ?4, ?5, ?6, credits, member_until FROM account`,

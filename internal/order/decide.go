@@ -169,7 +169,7 @@ func (d *decider) keepWatching() {
 
 // doubt has the timer check a notice that we cannot act on.
 func (d *decider) doubt() {
-	if d.Payment.Live() {
+	if d.Payment.State != PaymentSucceeded {
 		d.Payment.NextQueryAt = d.now
 	}
 }

@@ -13,6 +13,8 @@ func (d *decider) paid() {
 		d.nothingNew(PaymentRepeated)
 		return
 	}
+	// A notice may be older than what we know: the trade could have been refunded and closed since.
+	doubtful := !d.asked() && (!p.Live() || o.Reason == Mismatched)
 	earlier := o.Received()
 	p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
 	d.stopWatching()
@@ -34,9 +36,9 @@ func (d *decider) paid() {
 		d.Event = PaymentPaidAfterCancel
 		d.review(PaidAfterCancel)
 		d.hold(CasePaidAfterCancel, o.Amount)
-	case !d.asked() && (o.State == Closed || o.Reason == Mismatched):
+	case doubtful:
 		d.Outcome, d.Event, p.NextQueryAt = Held, PaymentUnconfirmed, d.now
-		if o.State == Closed {
+		if o.Reason != Mismatched {
 			d.review(PaidLate)
 		}
 	default:
@@ -80,16 +82,21 @@ func (d *decider) unpaid() {
 // over handles a payment that can no longer be paid.
 func (d *decider) over() {
 	o, p := d.o, &d.Payment
-	if p.State == PaymentSucceeded && d.e.Source == FromQuery && d.e.Signal == SaysClosed {
+	if (p.State == PaymentSucceeded || p.Refunded > 0) && d.e.Source == FromQuery && d.e.Signal == SaysClosed {
 		// A paid trade closes only by being refunded in full.
+		p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
 		d.stopWatching()
 		d.refunded(o.Minor)
+		if o.Closable() || o.Reason == PaidLate {
+			d.review(RefundedFirst)
+		}
 		return
 	}
 	if !p.Live() {
-		d.Outcome, d.Event = Duplicate, PaymentStale
 		if d.unconfirmed() && d.asked() {
 			d.unknown()
+		} else {
+			d.nothingNew(PaymentStale)
 		}
 		return
 	}
@@ -99,12 +106,12 @@ func (d *decider) over() {
 	}
 	d.stopWatching()
 	switch {
-	case o.State != Paying && o.Reason != Overdue:
+	case o.State != Paying && o.Reason != Overdue && (o.Reason != Mismatched || o.Received().Minor > 0):
+	case d.e.Cancelling:
+		// The cancel that follows closes it; nothing was refused.
+		d.State, d.Reason = Paying, ""
 	case !d.now.Before(o.ExpiresAt):
 		d.State, d.Reason = Closed, Expired
-	case d.e.Source == FromClose:
-		// We closed it in order to cancel; nothing was refused.
-		d.State, d.Reason = Paying, ""
 	default:
 		d.State, d.Reason = Failed, ""
 	}

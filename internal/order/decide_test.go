@@ -53,7 +53,7 @@ const everyPair = `
 state   reason            payment    | start  cancel expire supersede paid-notice paid-query waiting absent absent-late declined closed closed-late refund unknown
 created -                 -          | paying closed closed closed    x           x          x       x      x           x        x      x           x      x
 paying  -                 processing | .      closed x      closed    paid+       paid+      .       .      closed      failed   failed closed      .!     .
-failed  -                 failed     | paying closed closed closed    paid+       paid+      .       .      .           .        .      .           .!     .
+failed  -                 failed     | paying closed closed closed    review      paid+      .       .      .           .        .      .           .!     .
 paid    -                 succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
 paid    -                 processing | x      x      x      x         .!          .!         .       .      .           .        .      .           .!     .
 closed  expired           closed     | x      .      x      x         review      paid+      .       .      .           .        .      .           .!     .
@@ -61,7 +61,7 @@ closed  cancelled         processing | x      .      x      x         review!   
 closed  superseded        processing | x      .      x      x         review!     review!    .       .      .           .        .      .           .!     .
 review  overdue           unknown    | x      x      x      closed    paid+       paid+      paying  paying closed      failed   failed closed      .!     .
 review  paid_late         succeeded  | x      x      x      x         .           paid+      .       .      .           .        .      .!          .!     .
-review  mismatched        processing | x      x      x      x         .           paid+      .       .      .           .        .      .           .!     .
+review  mismatched        processing | x      x      x      x         .           paid+      .       .      closed      failed   failed closed      .!     .
 review  paid_after_cancel succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
 review  chain_paid        succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
 review  refunded_first    succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .

@@ -21,6 +21,14 @@ const (
 	FromSystem   Source = "system"
 )
 
+// By is the source of something that a member of staff did, or else Paydesk itself.
+func By(actor string) Source {
+	if actor == "" {
+		return FromSystem
+	}
+	return FromStaff
+}
+
 // Signal is something that may move an order.
 type Signal string
 
@@ -49,6 +57,8 @@ type Evidence struct {
 	Source Source
 	// Actor is the person or API key behind it. What has an actor leaves the timer's counts alone.
 	Actor string
+	// Cancelling is set on the calls that clear an order for a cancel.
+	Cancelling bool
 
 	Provider  string
 	Account   string

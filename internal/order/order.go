@@ -43,7 +43,7 @@ type Reason string
 const (
 	Expired   Reason = "expired"
 	Cancelled Reason = "cancelled"
-	// Superseded: an earlier order of its chain turned out to be paid.
+	// Superseded: another order of its chain was paid.
 	Superseded Reason = "superseded"
 )
 
@@ -107,6 +107,11 @@ func (o *Order) Payable(now time.Time) bool { return o.Open() && now.Before(o.Ex
 
 // Closable reports whether no money is known to have arrived, so that a query could clear the order for closing.
 func (o *Order) Closable() bool { return o.Open() || o.Reason == Overdue }
+
+// Lapsed reports whether the order is over with no money known, even if a query has yet to let it close.
+func (o *Order) Lapsed(now time.Time) bool {
+	return o.State == Closed || (o.Closable() && !now.Before(o.ExpiresAt))
+}
 
 // WantsMoney is false once a live payment should be stopped at the provider.
 func (o *Order) WantsMoney(now time.Time) bool { return o.Closable() && now.Before(o.ExpiresAt) }

@@ -167,6 +167,7 @@ func TestCrossOriginFormsAreRefused(t *testing.T) {
 		}
 	}
 	w.is(no, "created")
+	equal(w, "refusals logged", w.refusals("lead"), "6")
 	w.holds(lead.get("/orders").Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'", "form-action 'self'")
 }
 

@@ -87,7 +87,11 @@ func TestLooksAreLoggedOnceInTenMinutes(t *testing.T) {
 	w := newWorld(t)
 	agent := w.staff("agent")
 	no := w.order("u1", "credits")
-	look := func() { agent.get("/orders/" + no); agent.get("/users/u1"); agent.get("/orders/missing") }
+	look := func() {
+		agent.get("/orders/" + no + "/actions/compensate")
+		agent.get("/users/u1")
+		agent.get("/orders/missing")
+	}
 	together(times(5, look)...)
 	w.Clock.Set(time.Now().Add(11 * time.Minute))
 	look()

@@ -451,3 +451,57 @@ func TestBuyerPages(t *testing.T) {
 	equal(w, "checkout of a paid order", buyer.get("").Status, http.StatusSeeOther)
 	equal(w, "a wrong token", buyer.get("x").Status, http.StatusNotFound)
 }
+
+func TestOrderMadeWhileTheExpiredOneIsUnknownReplacesIt(t *testing.T) {
+	w := newWorld(t)
+	old, payment := w.paying("u1", "credits", `"order_no":"A"`)
+	w.payQuietly(payment)
+	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
+	w.pass(20 * time.Minute)
+	w.paid("u1", "credits", `"order_no":"B"`)
+	w.Alipay.SetFaults(sandbox.Faults{})
+	w.pass(time.Hour)
+	w.is(old, "review succeeded case:paid_twice")
+	equal(w, "credits", w.credits("u1"), 1000)
+}
+
+func TestOldNoticeDoesNotOverrideANewerQuery(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.paying("u1", "credits")
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.ok(w.Alipay.Abandon(payment)) // To a query, a trade that was paid and refunded looks the same.
+	w.pass(time.Minute)
+	w.notify(payment)
+	w.pass(time.Hour)
+	w.is(no, "review succeeded case:refunded_outside")
+}
+
+func TestRefundNoticeLeadsToALostLatePayment(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.expired("u1", "credits")
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.ok(w.Alipay.PayLate(payment))
+	w.notify(payment, "refund_fee", "1.00")
+	w.pass(time.Minute)
+	w.is(no, delivered+" case:refunded_outside")
+}
+
+func TestFullRefundOutsideCancelsWhatIsUndelivered(t *testing.T) {
+	w := newWorld(t)
+	w.Merchant.SetDown(true)
+	no, payment := w.paid("u1", "task")
+	w.notify(payment, "trade_status", "TRADE_CLOSED", "refund_fee", "80.00")
+	w.Merchant.SetDown(false)
+	w.pass(time.Hour)
+	w.is(no, "paid succeeded webhook:cancelled case:refunded_outside")
+}
+
+func TestClosingAnOverdueOrderCancelsIt(t *testing.T) {
+	w := newWorld(t)
+	no, _ := w.paying("u1", "credits")
+	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
+	w.pass(time.Hour)
+	w.Alipay.SetFaults(sandbox.Faults{})
+	equal(w, "request", w.requestState(w.staff("lead").act(no, "close", "reason", "x")), "done closed")
+	equal(w, "reason", w.get(no).Reason, "cancelled")
+}

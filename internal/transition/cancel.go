@@ -29,9 +29,10 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 	if live == nil || !o.Closable() {
 		return Clearance{}, nil
 	}
-	_, answer, err := s.ask(ctx, o.ID, *live, order.FromQuery, actor)
+	by := asker{actor: actor, cancelling: true}
+	_, answer, err := s.ask(ctx, o.ID, *live, order.FromQuery, by)
 	if err == nil && answer == order.SaysWaiting {
-		_, answer, err = s.closeAtProvider(ctx, o.ID, *live, actor)
+		_, answer, err = s.closeAtProvider(ctx, o.ID, *live, by)
 	}
 	if err == nil && (answer == order.SaysUnknown || answer == order.SaysWaiting) {
 		err = fault.New(fault.Unavailable, "outcome_unknown")

@@ -146,9 +146,9 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 	switch {
 	case n.Replaces == nil:
 		err = tx.Read(ctx, &id, `SELECT to_json(id) FROM orders o
-			WHERE user_id = ? AND sku = ? AND state = 'closed' AND reason = 'expired' AND expires_at > ?
+			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND reason IN ('', 'overdue', 'expired') AND expires_at BETWEEN ? AND ?
 				AND NOT EXISTS (SELECT FROM orders WHERE replaces = o.order_no)
-			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-replaceWithin))
+			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-replaceWithin), tx.Now)
 	case *n.Replaces == "":
 		return nil, nil
 	default:
@@ -170,7 +170,7 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 	}
 	// Once any order of a chain has been paid, a new one is a repeat purchase.
 	taken := slices.ContainsFunc(append(chain.Others, chain.Order), func(o *order.Order) bool {
-		return o.State != order.Closed || o.Replaces == chain.Order.No
+		return !o.Lapsed(tx.Now) || o.Replaces == chain.Order.No
 	})
 	switch {
 	case !taken:

@@ -3,6 +3,7 @@ package transition
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
@@ -30,9 +31,9 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 			continue
 		}
 		queried = true
-		after, answer, err := s.ask(ctx, orderID, p, order.FromQuery, "")
+		after, answer, err := s.ask(ctx, orderID, p, order.FromQuery, asker{})
 		if err == nil && answer == order.SaysWaiting && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
-			_, _, err = s.closeAtProvider(ctx, orderID, p, "")
+			_, _, err = s.closeAtProvider(ctx, orderID, p, asker{})
 		}
 		if err != nil {
 			return err
@@ -51,16 +52,17 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 	return err
 }
 
-// Requery asks the provider about an order's newest payments now, and gives the answer that matters most.
+// Requery asks the provider about an order's newest payments now, newest first. It gives the
+// first answer, unless another says paid.
 func (s *Service) Requery(ctx context.Context, o *order.Order, actor string) (order.Signal, error) {
 	const mostPayments = 3
 	var weightiest order.Signal
-	for _, p := range o.Payments[max(0, len(o.Payments)-mostPayments):] {
-		_, answer, err := s.ask(ctx, o.ID, p, order.FromQuery, actor)
+	for _, p := range slices.Backward(o.Payments[max(0, len(o.Payments)-mostPayments):]) {
+		_, answer, err := s.ask(ctx, o.ID, p, order.FromQuery, asker{actor: actor})
 		if err != nil {
 			return "", err
 		}
-		if weightiest != order.SaysPaid {
+		if weightiest == "" || answer == order.SaysPaid {
 			weightiest = answer
 		}
 		if answer == order.SaysUnknown {
@@ -70,8 +72,14 @@ func (s *Service) Requery(ctx context.Context, o *order.Order, actor string) (or
 	return weightiest, nil
 }
 
+// asker is who a call to the provider is for. The zero value is the timer.
+type asker struct {
+	actor      string
+	cancelling bool
+}
+
 // ask makes one call to the provider, a query or a close, and applies the answer.
-func (s *Service) ask(ctx context.Context, orderID int64, p order.Payment, call order.Source, actor string) (*order.Order, order.Signal, error) {
+func (s *Service) ask(ctx context.Context, orderID int64, p order.Payment, call order.Source, by asker) (*order.Order, order.Signal, error) {
 	send := provider.Provider.Query
 	if call == order.FromClose {
 		send = provider.Provider.Close
@@ -81,7 +89,7 @@ func (s *Service) ask(ctx context.Context, orderID int64, p order.Payment, call 
 	if bound := s.boundProvider(&p); bound != nil {
 		e = send(bound, ctx, &p)
 	}
-	e.Source, e.Actor, e.AskedAt = call, actor, askedAt
+	e.Source, e.Actor, e.Cancelling, e.AskedAt = call, by.actor, by.cancelling, askedAt
 
 	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		_, err := s.apply(ctx, tx, chain, e)
@@ -93,11 +101,11 @@ func (s *Service) ask(ctx context.Context, orderID int64, p order.Payment, call 
 	return o, e.Signal, nil
 }
 
-func (s *Service) closeAtProvider(ctx context.Context, orderID int64, p order.Payment, actor string) (*order.Order, order.Signal, error) {
-	o, answer, err := s.ask(ctx, orderID, p, order.FromClose, actor)
+func (s *Service) closeAtProvider(ctx context.Context, orderID int64, p order.Payment, by asker) (*order.Order, order.Signal, error) {
+	o, answer, err := s.ask(ctx, orderID, p, order.FromClose, by)
 	if err != nil || answer != order.SaysUnknown {
 		return o, answer, err
 	}
 	// The buyer may have paid between our query and our close.
-	return s.ask(ctx, orderID, p, order.FromQuery, actor)
+	return s.ask(ctx, orderID, p, order.FromQuery, by)
 }

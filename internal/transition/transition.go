@@ -76,6 +76,9 @@ func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain,
 	if d.Open != "" {
 		cases.Open(tx, o, order.Case{Kind: d.Open, Provider: e.Provider, TradeNo: e.TradeNo, PaymentNo: e.PaymentNo, Amount: d.AtStake})
 	}
+	if o.State == order.Paid && o.Refunded() == o.Received() {
+		fulfillment.Cancel(tx, o, "")
+	}
 	var jobs []queue.Job
 	if d.Payment.NextQueryAt.Equal(tx.Now) {
 		jobs = append(jobs, queue.Advance{OrderID: o.ID})

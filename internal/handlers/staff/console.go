@@ -11,6 +11,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"paydesk/internal/action"
+	"paydesk/internal/audit"
 	"paydesk/internal/config"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
@@ -81,7 +82,7 @@ func (c *Console) serve(h handler) http.Handler {
 		v := c.newVisit(w, r).withSession()
 		var err error
 		if c.crossOrigin.Check(r) != nil {
-			err = fault.New(fault.Forbidden, "cross_origin")
+			err = c.refuseCrossOrigin(v)
 		} else if r.Method == http.MethodPost {
 			err = web.ParseForm(r)
 		}
@@ -92,6 +93,15 @@ func (c *Console) serve(h handler) http.Handler {
 			v.fail(err)
 		}
 	}))
+}
+
+// refuseCrossOrigin logs the attempt only under someone's login: strangers must not be able to fill the log.
+func (c *Console) refuseCrossOrigin(v *visit) error {
+	why := fault.New(fault.Forbidden, "cross_origin")
+	if v.Me.ID == 0 {
+		return why
+	}
+	return audit.Refuse(v.ctx(), c.DB, v.Me.Actor, audit.Entry{Action: audit.SendForm, OrderNo: web.Path(v.r, "order_no")}, why)
 }
 
 // loggedIn lets a disabled person through, so that the use case refuses them and logs what they tried.

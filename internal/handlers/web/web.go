@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,11 +67,8 @@ func ParseForm(r *http.Request) error {
 	return err
 }
 
-// Address is the client's IP address, as the connection gives it.
-func Address(r *http.Request) string {
-	host, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return host
-}
+// Address is the client's IP address, which the server has already put in place of the connection's.
+func Address(r *http.Request) string { return r.RemoteAddr }
 
 // SeeOther redirects after a form, or to the one match of a search.
 func SeeOther(w http.ResponseWriter, location string) {
