@@ -74,7 +74,7 @@ func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) []stri
 	ok(db.Read(ctx, &lastID, "SELECT to_json(max(id)) FROM orders"))
 	prefix, due := fmt.Sprintf("N%dX", lastID), time.Now().Add(time.Hour).Format(time.RFC3339)
 	must(db.Long.ExecContext(ctx, copyOrders, *notices, lastID, prefix,
-		`{"state":"paying","paid_by":"","paid_at":null,"due_at":"`+due+`"}`, `{"state":"processing","trade_no":"","paid_at":null}`, 4))
+		`{"state":"paying","paid_by":"","paid_at":null,"due_at":"`+due+`"}`, `{"state":"processing","trade_no":"","paid_at":null,"notices":0}`, 4))
 
 	alipay := sandbox.NewAlipay(keys, time.Now)
 	signed := make([]string, *notices)

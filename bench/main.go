@@ -105,7 +105,9 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 	_, _ = fmt.Fprintln(table, "work\tconnections\tper second\tp50 ms\tp99 ms\tits SQL alone\tshare\t")
 	for _, w := range []work{
 		{name: "order page", marker: "Paid and delivered", request: func(int) string { return get("/orders/"+anyOrder(), cookie) },
-			sql: func() string { return fmt.Sprintf("SELECT read_history('%s', 9e18::bigint, 201)", anyOrder()) }},
+			sql: func() string {
+				return fmt.Sprintf("SELECT read_history('%s', 9e18::bigint, 201, '10 min')", anyOrder())
+			}},
 		{name: "order list", marker: "Older", request: func(int) string { return get("/orders?state=paid", cookie) }},
 		{name: "search, then user page", marker: "Ledger", follow: func(path string) string { return get(path, cookie) },
 			request: func(int) string { return get("/search?q="+anyUser(), cookie) }},

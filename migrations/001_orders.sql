@@ -55,7 +55,9 @@ CREATE TABLE orders (
   due_at          timestamptz,
   FOREIGN KEY (sku, version) REFERENCES products
 ) WITH (fillfactor = 90);
-CREATE INDEX orders_search ON orders (lower(order_no));
+CREATE INDEX orders_search ON orders (lower(order_no) text_pattern_ops);
+CREATE INDEX orders_by_email ON orders (lower(email), id) WHERE email <> '';
+CREATE INDEX orders_by_amount ON orders (amount, created_at, id);
 CREATE INDEX orders_newest ON orders (created_at, id);
 CREATE INDEX orders_by_state ON orders (state, created_at, id);
 CREATE INDEX orders_by_user ON orders (user_id, created_at, id);
@@ -73,7 +75,11 @@ CREATE TABLE payments (
   instalments   integer NOT NULL DEFAULT 0,
   state         text NOT NULL CHECK (state IN ('queued', 'processing', 'succeeded', 'failed', 'unknown', 'closed')),
   trade_no      text NOT NULL DEFAULT '',
-  refunded      bigint NOT NULL DEFAULT 0 CHECK (refunded >= 0),
+  -- The order's price, unless the provider says that it took another amount.
+  amount        bigint NOT NULL,
+  -- The highest running total of refunds that the provider has reported, ours included.
+  reported      bigint NOT NULL DEFAULT 0 CHECK (reported >= 0),
+  notices       integer NOT NULL DEFAULT 0,
   queries       integer NOT NULL DEFAULT 0,
   unknowns      integer NOT NULL DEFAULT 0,
   returned      boolean NOT NULL DEFAULT false,
@@ -85,6 +91,26 @@ CREATE TABLE payments (
 CREATE INDEX payments_by_order ON payments (order_id);
 CREATE INDEX payments_search ON payments (lower(trade_no)) WHERE trade_no <> '';
 CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('queued', 'processing', 'unknown');
+
+CREATE TABLE refunds (
+  -- The request number that the provider is given, on every attempt.
+  refund_no   text PRIMARY KEY,
+  order_id    bigint NOT NULL REFERENCES orders,
+  payment_no  text NOT NULL REFERENCES payments,
+  request_id  bigint NOT NULL UNIQUE,
+  amount      bigint NOT NULL CHECK (amount > 0),
+  -- What was taken back from the user, and is restored if the refund fails.
+  credits     bigint NOT NULL,
+  days        integer NOT NULL,
+  state       text NOT NULL CHECK (state IN ('pending', 'succeeded', 'failed', 'unknown')),
+  attempts    integer NOT NULL DEFAULT 0,
+  code        text NOT NULL DEFAULT '',
+  created_at  timestamptz NOT NULL,
+  sent_at     timestamptz,
+  next_at     timestamptz,
+  finished_at timestamptz
+);
+CREATE INDEX refunds_by_order ON refunds (order_id);
 
 CREATE TABLE deliveries (
   order_id        bigint NOT NULL REFERENCES orders,
@@ -100,10 +126,44 @@ CREATE TABLE deliveries (
 );
 CREATE INDEX deliveries_due ON deliveries (kind, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 
--- order_id is null for a verified notice that matches no payment.
+CREATE TABLE cases (
+  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  kind       text NOT NULL,
+  order_id   bigint REFERENCES orders,
+  provider   text NOT NULL DEFAULT '',
+  account    text NOT NULL DEFAULT '',
+  trade_no   text NOT NULL DEFAULT '',
+  payment_no text NOT NULL DEFAULT '',
+  amount     bigint NOT NULL,
+  currency   text NOT NULL,
+  owner      text NOT NULL DEFAULT '',
+  opened_at  timestamptz NOT NULL,
+  closed_at  timestamptz,
+  resolution text NOT NULL DEFAULT ''
+);
+CREATE UNIQUE INDEX cases_one_open_per_order ON cases (order_id, kind) WHERE closed_at IS NULL AND order_id IS NOT NULL;
+CREATE UNIQUE INDEX cases_one_open_per_trade ON cases (trade_no, provider, kind) WHERE closed_at IS NULL AND order_id IS NULL;
+CREATE INDEX cases_by_order ON cases (order_id);
+CREATE INDEX cases_queues ON cases (kind, id) INCLUDE (currency, amount, opened_at) WHERE closed_at IS NULL;
+CREATE INDEX cases_open ON cases (id) WHERE closed_at IS NULL;
+CREATE INDEX cases_by_owner ON cases (owner, id) WHERE closed_at IS NULL;
+CREATE INDEX cases_closed ON cases (kind, id) WHERE closed_at IS NOT NULL;
+CREATE INDEX cases_search_trade ON cases (lower(trade_no)) WHERE order_id IS NULL;
+CREATE INDEX cases_search_payment ON cases (lower(payment_no)) WHERE order_id IS NULL;
+
+-- A lead's own text for a kind of case, in place of the built-in one.
+CREATE TABLE runbooks (
+  kind     text NOT NULL,
+  language text NOT NULL,
+  body     text NOT NULL,
+  PRIMARY KEY (kind, language)
+);
+
+-- order_id is null for a verified notice that matches no payment, and for work on its case.
 CREATE TABLE events (
   id         bigint GENERATED ALWAYS AS IDENTITY,
   order_id   bigint REFERENCES orders,
+  case_id    bigint REFERENCES cases,
   at         timestamptz NOT NULL,
   kind       text NOT NULL,
   source     text NOT NULL,
@@ -112,28 +172,31 @@ CREATE TABLE events (
   payment_no text NOT NULL DEFAULT '',
   -- The order's new state, when the event moved it.
   state      text NOT NULL DEFAULT '',
+  -- What became of a notice, for the inbox; empty on other events.
+  receipt    text NOT NULL DEFAULT '',
   detail     json NOT NULL,
   UNIQUE (order_id, id)
 );
+CREATE INDEX events_of_case ON events (case_id, id) WHERE case_id IS NOT NULL;
+CREATE INDEX events_inbox ON events (receipt, at, id) WHERE receipt <> '';
+CREATE INDEX events_unmatched ON events (payment_no) WHERE order_id IS NULL;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_change();
 
-CREATE TABLE cases (
-  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  kind       text NOT NULL,
+-- Notices that could not be verified. Anyone can send one, so there is a row for each real payment and
+-- reason, and a fixed number of rows for the rest, which overwrite each other.
+CREATE TABLE rejections (
+  id         bigint GENERATED ALWAYS AS IDENTITY,
+  slot       text PRIMARY KEY,
   order_id   bigint REFERENCES orders,
-  provider   text NOT NULL DEFAULT '',
-  trade_no   text NOT NULL DEFAULT '',
-  payment_no text NOT NULL DEFAULT '',
-  amount     bigint NOT NULL,
-  currency   text NOT NULL,
-  opened_at  timestamptz NOT NULL,
-  closed_at  timestamptz,
-  resolution text NOT NULL DEFAULT ''
+  provider   text NOT NULL,
+  payment_no text NOT NULL,
+  reason     text NOT NULL,
+  digest     text NOT NULL,
+  copies     bigint NOT NULL,
+  at         timestamptz NOT NULL
 );
-CREATE UNIQUE INDEX cases_one_open_per_order ON cases (order_id, kind) WHERE closed_at IS NULL AND order_id IS NOT NULL;
-CREATE UNIQUE INDEX cases_one_open_per_trade ON cases (trade_no, provider, kind) WHERE closed_at IS NULL AND order_id IS NULL;
-CREATE INDEX cases_search_trade ON cases (lower(trade_no)) WHERE order_id IS NULL;
-CREATE INDEX cases_search_payment ON cases (lower(payment_no)) WHERE order_id IS NULL;
+CREATE INDEX rejections_by_order ON rejections (order_id) WHERE order_id IS NOT NULL;
+CREATE INDEX rejections_newest ON rejections (at, id);
 
 CREATE TABLE ledger (
   id           bigint GENERATED ALWAYS AS IDENTITY,
@@ -142,14 +205,15 @@ CREATE TABLE ledger (
   user_id      text NOT NULL REFERENCES accounts,
   order_id     bigint NOT NULL REFERENCES orders,
   at           timestamptz NOT NULL,
-  kind         text NOT NULL CHECK (kind IN ('purchase', 'compensation')),
+  kind         text NOT NULL CHECK (kind IN ('purchase', 'compensation', 'refund', 'restored')),
+  code         text NOT NULL DEFAULT '',
   credits      bigint NOT NULL,
   days         integer NOT NULL,
   balance      bigint NOT NULL,
   member_until timestamptz
 );
 CREATE INDEX ledger_by_user ON ledger (user_id, id);
-CREATE INDEX ledger_compensation ON ledger (order_id) WHERE kind = 'compensation';
+CREATE INDEX ledger_adjustments ON ledger (order_id) WHERE kind <> 'purchase';
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE FUNCTION refuse_change();
 
 -- A procedure returns no rows, so a call can share a round trip with the read after it.

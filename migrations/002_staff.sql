@@ -22,6 +22,13 @@ CREATE TABLE login_attempts (
   since    timestamptz NOT NULL
 );
 
+CREATE TABLE saved_views (
+  staff_id bigint NOT NULL REFERENCES staff,
+  name     text NOT NULL,
+  path     text NOT NULL,
+  PRIMARY KEY (staff_id, name)
+);
+
 CREATE TABLE api_keys (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   name       text NOT NULL,
@@ -33,7 +40,9 @@ CREATE TABLE api_keys (
 CREATE TABLE requests (
   id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   action         text NOT NULL,
-  order_id       bigint NOT NULL REFERENCES orders,
+  order_id       bigint REFERENCES orders,
+  case_id        bigint REFERENCES cases,
+  user_id        text NOT NULL,
   params         json NOT NULL,
   facts          json NOT NULL,
   reason         text NOT NULL,
@@ -54,16 +63,20 @@ CREATE TABLE requests (
   finished_at    timestamptz,
   -- When the sweeper next hands the request to a worker, to run or to expire.
   due_at         timestamptz,
+  CHECK (order_id IS NOT NULL OR case_id IS NOT NULL),
   CONSTRAINT nobody_approves_their_own CHECK (decider_id <> requester_id),
   CONSTRAINT nothing_runs_unapproved CHECK (NOT needs_approval OR state NOT IN ('approved', 'done') OR decider_id IS NOT NULL)
 );
 CREATE INDEX requests_by_order ON requests (order_id, id);
+CREATE INDEX requests_by_case ON requests (case_id) WHERE case_id IS NOT NULL;
+CREATE INDEX requests_by_user ON requests (user_id, id) WHERE needs_approval;
 CREATE INDEX requests_by_requester ON requests (requester_id, id);
 CREATE INDEX requests_pending ON requests (id) WHERE state = 'pending';
 CREATE INDEX requests_due ON requests (due_at) WHERE due_at IS NOT NULL;
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
-  action, order_id, params, facts, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
+  action, order_id, case_id, user_id, params, facts, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
   ON requests EXECUTE FUNCTION refuse_change();
+ALTER TABLE refunds ADD FOREIGN KEY (request_id) REFERENCES requests;
 
 CREATE TABLE audit (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -78,12 +91,18 @@ CREATE TABLE audit (
   request_id bigint NOT NULL DEFAULT 0,
   requester  text NOT NULL DEFAULT '',
   approver   text NOT NULL DEFAULT '',
+  case_id    bigint NOT NULL DEFAULT 0,
   credits    bigint NOT NULL DEFAULT 0,
+  days       integer NOT NULL DEFAULT 0,
+  amount     bigint NOT NULL DEFAULT 0,
+  currency   text NOT NULL DEFAULT '',
   reason     text NOT NULL DEFAULT '',
   ticket     text NOT NULL DEFAULT '',
   before     text NOT NULL DEFAULT '',
   after      text NOT NULL DEFAULT '',
-  detail     text NOT NULL DEFAULT ''
+  detail     text NOT NULL DEFAULT '',
+  -- Names the message that detail holds in English, so that a page can show it in another language.
+  message    text NOT NULL DEFAULT ''
 );
 CREATE INDEX audit_newest ON audit (at, id);
 CREATE INDEX audit_by_actor ON audit (actor, at, id);

@@ -6,6 +6,8 @@ BEGIN
   RETURN (SELECT to_json(x) FROM (
     SELECT o.*,
       (SELECT json_agg(p ORDER BY p.created_at) FROM payments p WHERE p.order_id = o.id) AS payments,
+      (SELECT json_agg(r ORDER BY r.created_at) FROM refunds r WHERE r.order_id = o.id) AS refunds,
+      (SELECT order_no FROM orders WHERE replaces = o.order_no) AS replaced_by,
       (SELECT json_agg(d ORDER BY d.kind) FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
       (SELECT json_agg(c ORDER BY c.id) FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL) AS cases
     FROM orders o WHERE o.id = wanted) x);
@@ -16,6 +18,12 @@ BEGIN
   RETURN (SELECT read_order(id) FROM orders WHERE order_no = wanted);
 END $$;
 
+-- The other orders of a chain.
+CREATE FUNCTION read_others(wanted bigint, head bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT json_agg(read_order(id)) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain WHERE id <> wanted);
+END $$;
+
 -- Locks the first order of the chain, then reads the order and the rest of its chain. The read is a
 -- statement of its own, so it sees what the previous holder of the lock committed.
 CREATE FUNCTION lock_chain(wanted bigint) RETURNS json LANGUAGE plpgsql STRICT AS $$
@@ -23,9 +31,7 @@ DECLARE head bigint;
 BEGIN
   SELECT id INTO head FROM orders WHERE id = (SELECT coalesce(first_id, id) FROM orders WHERE id = wanted) FOR NO KEY UPDATE;
   IF NOT FOUND THEN RETURN NULL; END IF;
-  RETURN json_build_object('order', read_order(wanted), 'others', (
-    SELECT json_agg(read_order(id)) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain
-    WHERE id <> wanted));
+  RETURN json_build_object('order', read_order(wanted), 'others', read_others(wanted, head));
 END $$;
 
 CREATE FUNCTION lock_chain_of_payment(wanted text) RETURNS json LANGUAGE plpgsql AS $$
@@ -33,17 +39,22 @@ BEGIN
   RETURN lock_chain((SELECT order_id FROM payments WHERE payment_no = wanted));
 END $$;
 
-CREATE FUNCTION read_history(wanted text, before_event bigint, most integer) RETURNS json LANGUAGE plpgsql STABLE
+CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN (SELECT json_build_object(
     'order', read_order(o.id),
     'account', (SELECT to_json(a) FROM accounts a WHERE a.user_id = o.user_id),
-    'replaced_by', (SELECT order_no FROM orders WHERE replaces = o.order_no),
+    'others', read_others(o.id, coalesce(o.first_id, o.id)),
+    'twin', (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
+      AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1),
+    'rejections', (SELECT json_agg(r ORDER BY r.at DESC) FROM rejections r WHERE r.order_id = o.id),
+    'runbooks', (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL),
     'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
-      FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.order_id = o.id AND r.state = 'pending'),
+      FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.state = 'pending'
+        AND r.order_id = ANY (ARRAY(SELECT id FROM orders WHERE first_id = coalesce(o.first_id, o.id)) || coalesce(o.first_id, o.id))),
     'events', (SELECT json_agg(e) FROM (
-      SELECT id, at, kind, source, actor, code, payment_no, state, detail FROM events
+      SELECT id, case_id, at, kind, source, actor, code, payment_no, state, detail FROM events
       WHERE order_id = o.id AND id < before_event ORDER BY id DESC LIMIT most) e))
   FROM orders o WHERE o.order_no = wanted);
 END $$;
@@ -52,7 +63,8 @@ CREATE FUNCTION read_login(wanted text, moment timestamptz) RETURNS json LANGUAG
 BEGIN
   RETURN (SELECT to_json(x) FROM (
     SELECT s.id, s.email, s.role, s.time_zone, s.disabled, l.expires_at,
-      (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting
+      (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
+      (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
     FROM sessions l JOIN staff s ON s.id = l.staff_id
     WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > moment) x);
 END $$;
@@ -71,7 +83,7 @@ BEGIN
 END $$;
 
 CREATE VIEW order_rows AS
-SELECT o.id, o.order_no, o.user_id, o.name, o.amount, o.currency, o.state, o.created_at,
+SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state, o.created_at,
   ARRAY(SELECT d.state FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
   (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.opened_at DESC LIMIT 1) AS open_case
 FROM orders o;
@@ -84,12 +96,17 @@ END $$;
 
 CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
+DECLARE newest bigint[] := ARRAY(SELECT id FROM orders WHERE user_id = wanted ORDER BY created_at DESC, id DESC LIMIT most);
 BEGIN
   RETURN (SELECT json_build_object(
     'account', to_json(a),
-    'orders', read_rows(ARRAY(SELECT id FROM orders WHERE user_id = wanted ORDER BY created_at DESC, id DESC LIMIT most)),
+    'orders', read_rows(newest),
+    'payments', (SELECT json_agg(p ORDER BY p.created_at DESC) FROM (
+      SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at,
+        (SELECT sum(amount) FROM refunds r WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded') AS refunded, reported
+      FROM payments p WHERE order_id = ANY (newest)) p),
     'ledger', (SELECT json_agg(l) FROM (
-      SELECT id, at, kind, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)
+      SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)
       FROM ledger WHERE user_id = wanted AND id < before_entry ORDER BY id DESC LIMIT most) l))
   FROM accounts a WHERE a.user_id = wanted);
 END $$;
@@ -103,12 +120,14 @@ BEGIN
       'case', (SELECT to_json(c) FROM cases c WHERE c.id = hit.case_id))), '[]')
     FROM unnest(words) word, LATERAL (
       SELECT order_no, id, NULL::text, NULL::bigint FROM orders WHERE lower(order_no) = lower(word)
-      UNION ALL SELECT payment_no, order_id, NULL, NULL FROM payments WHERE payment_no = upper(word)
+      UNION ALL SELECT payment_no, order_id, NULL, NULL FROM payments WHERE payment_no IN (word, upper(word))
       UNION ALL SELECT trade_no, order_id, NULL, NULL FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+      UNION ALL SELECT refund_no, order_id, NULL, NULL FROM refunds WHERE refund_no = upper(word)
       UNION ALL SELECT user_id, NULL, user_id, NULL FROM accounts WHERE lower(user_id) = lower(word)
-      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND lower(trade_no) = lower(word)
-      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND lower(payment_no) = lower(word)
-      LIMIT 20) hit (name, order_id, user_id, case_id));
+      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND resolution <> 'attached' AND lower(trade_no) = lower(word)
+      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND resolution <> 'attached' AND lower(payment_no) = lower(word)
+      UNION ALL (SELECT word, id, NULL, NULL FROM orders WHERE word LIKE '%@%' AND email <> '' AND lower(email) = lower(word) ORDER BY id DESC LIMIT 50)
+      ) hit (name, order_id, user_id, case_id));
 END $$;
 
 -- The earliest time at which the sweeper has anything to do.

@@ -11,8 +11,9 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("click", async (event) => {
-  const button = event.target.closest("button.copy");
-  if (!button) return;
+  // The identifier itself copies too, unless part of it is being selected.
+  const button = event.target.closest("button.copy") ?? event.target.closest("span.id:has(+ .copy)")?.nextElementSibling;
+  if (!button || (button !== event.target && !getSelection().isCollapsed)) return;
   const source = button.previousElementSibling;
   try {
     await navigator.clipboard.writeText(source.textContent.trim());

@@ -15,9 +15,9 @@ var layers = [][]string{
 	{"cmd", "bench", "scenario", "demo", "rig"},
 	{"app"},
 	{"handlers", "jobs"},
-	{"action", "timeline", "search", "check"},
+	{"action", "casework", "timeline", "search", "check"},
 	{"transition", "fulfillment"},
-	{"ledger", "catalog", "cases", "audit", "staff", "apikey", "webhook", "provider", "queue", "orderdb"},
+	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "provider", "queue", "orderdb"},
 	{"fault", "period", "i18n", "markdown", "outbound"},
 	{"order", "authz", "money", "postgres", "config", "templates", "static", "migrations", "sandbox"},
 }
@@ -49,7 +49,8 @@ func TestImportsPointDown(t *testing.T) {
 }
 
 var owners = map[string]string{
-	"orders": "transition", "payments": "transition", "deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
+	"orders": "transition", "payments": "transition", "refunds": "transition", "rejections": "inbox", "runbooks": "cases", "saved_views": "staff",
+	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
 	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit",
 	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "river_job": "jobs", "migrations": "postgres",
 }

@@ -30,6 +30,11 @@ var checkCommand = &cli.Command{
 		if breaches > 0 {
 			return fmt.Errorf("breaches found: %d", breaches)
 		}
+		var orders int
+		if err := c.db.Long.QueryRowContext(ctx, "SELECT count(*) FROM orders").Scan(&orders); err != nil {
+			return err
+		}
+		fmt.Println("orders checked:", orders)
 		for i, promise := range check.Promises {
 			fmt.Printf("promise %d holds: %s\n", i+1, promise)
 		}

@@ -20,7 +20,7 @@ var demoCommand = &cli.Command{
 	Name:  "demo",
 	Usage: "run on a sample database and a sandbox Alipay, and print the logins",
 	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
-		logAt(slog.LevelWarn)
+		logAt(slog.LevelError)
 		return demo.Run(ctx, settings, os.Stdout, os.Stderr)
 	}),
 }
@@ -71,6 +71,12 @@ func withApp(ctx context.Context, settings config.Config, run func(*app.App) err
 	parts, err := app.Load(settings)
 	if err != nil {
 		return err
+	}
+	if len(parts.Providers) == 0 {
+		slog.Warn("no provider is set up, so nothing can be paid; see CONSOLE_ALIPAY_APP_ID")
+	}
+	if settings.Webhook.URL == "" {
+		slog.Warn("CONSOLE_WEBHOOK_URL is not set, so products with a webhook cannot be delivered")
 	}
 	return app.WithDatabase(ctx, settings, func(db *postgres.DB) error {
 		paydesk, err := app.New(db, parts)

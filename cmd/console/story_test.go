@@ -115,7 +115,7 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 	b.logIn("agent")
 	b.search(" #" + strings.ToLower(no))
 	b.sees("#timeline", "Paid, delivery failed")
-	b.click(".head .primary")
+	b.click(".verdict .primary")
 	b.sees("#effects", "cannot be delivered twice")
 	b.click("#submit")
 	b.sees("#delivery", "Delivered")
@@ -141,16 +141,20 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 
 	b.logIn("auditor")
 	b.fill("input[name=order]", no)
+	b.click(".filters button")
 	log := b.export()
 	for _, want := range []string{
 		"agent@example.com,agent,127.0.0.1,view-order,done", "retry-fulfillment,done", "webhook=failed", "webhook=delivered",
-		"500,agent@example.com,agent,127.0.0.1,compensate,requested", "lead@example.com,lead,127.0.0.1,compensate,approved",
+		"500,,,,agent@example.com,agent,127.0.0.1,compensate,requested", "lead@example.com,lead,127.0.0.1,compensate,approved",
 		"agent@example.com,lead@example.com,等了三天 three days late,T-7", "balance=500",
 	} {
 		if !strings.Contains(log, want) {
 			t.Errorf("the export lacks %q:\n%s", want, log)
 		}
 	}
+
+	paidAndGotNothing(b, demo)
+	chargedTwice(b, demo)
 
 	install(t, "CONSOLE_DATA_DIR="+filepath.Join(in.dir, "demo")).run("check")
 	demo.stop()
@@ -161,4 +165,55 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 	if err := pgtest.Open(t, configured).Read(t.Context(), &tables, "SELECT to_json(count(*)) FROM pg_stat_user_tables"); err != nil || tables != 0 {
 		t.Errorf("the demo made %d tables in the configured database; %v", tables, err)
 	}
+}
+
+// approveNewest is the lead's part of a ticket.
+func (b *browser) approveNewest(act string) {
+	b.t.Helper()
+	b.logIn("lead")
+	b.click(`a[href="/approvals"]`)
+	b.click("tbody a")
+	b.sees("#approve", act)
+	b.click("#approve")
+	b.sees("#state", "Done")
+	b.click(`a[href^="/orders/"]`)
+}
+
+// Each ticket takes the agent two clicks from the search box.
+func paidAndGotNothing(b *browser, demo *process) {
+	b.click(`.top a[lang="en"]`)
+	b.logIn("agent")
+	b.search("I paid and got nothing! Order " + demo.says(`(\S+) +paid after staff closed it`))
+	b.sees(".verdict", "CNY 99.00 arrived and nothing was delivered")
+	b.click(".verdict .primary")
+	b.sees("#effects", "30 days of membership")
+	b.do(chromedp.KeyEvent("She wants the product."))
+	b.click("#submit")
+
+	b.approveNewest("Settle by delivering")
+	eventually(b.t, "delivery", func() bool { b.load(chromedp.Reload()); return b.text("#delivery") == "Delivered" })
+	b.sees(".reply", "was delivered to account")
+}
+
+func chargedTwice(b *browser, demo *process) {
+	b.logIn("agent")
+	b.search(demo.says(`(\S+) +charged twice on one order`))
+	b.sees(".verdict", "Paid twice, delivered once")
+	must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetPermission, cdpbrowser.SetPermissionParams{
+		Permission: &cdpbrowser.PermissionDescriptor{Name: "clipboard-read"}, Setting: "granted",
+	}))
+	for source, css := range map[string]string{"return the extra CNY 68.00": ".reply .copy", b.text(".crumbs .id"): ".crumbs .id"} {
+		b.do(chromedp.Click(chromedp.CSS(css)))
+		eventually(b.t, "copying "+source, func() bool {
+			return strings.Contains(must(chromedp.Run(b.ctx, chromedp.Evaluate[string]("navigator.clipboard.readText()", chromedp.EvalAwaitPromise))), source)
+		})
+	}
+	b.click(".verdict .primary")
+	b.sees("#effects", "the buyer keeps what was delivered")
+	b.do(chromedp.KeyEvent("Two trade numbers."))
+	b.click("#submit")
+
+	b.approveNewest("Refund CNY 68.00")
+	b.sees(".verdict", "the extra payment is refunded")
+	b.sees(".facts:has(a[href^='/users/'])", "8,000 credits")
 }

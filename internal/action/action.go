@@ -10,32 +10,36 @@ import (
 	"paydesk/internal/fault"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/i18n"
-	"paydesk/internal/ledger"
+	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/transition"
 )
 
 // definitions are in the order of the buttons.
-var definitions = []*definition{requery, retryFulfillment, compensate, closeOrder}
+var definitions = []*definition{requery, retryFulfillment, settle, reissue, refund, compensate, closeOrder, attach, dismiss}
 
 type definition struct {
 	name string
 	// ask is needed to use the action at all. With alone, it runs at once; without, a lead must approve.
 	ask, alone  authz.Permission
 	needsReason bool
-	// blocked names why the action makes no sense for the order, or is empty.
-	blocked func(*order.Order) string
+	// onCase is set if the action starts from a case. With namesOrder, its field order_no picks the order.
+	onCase, namesOrder bool
+	// blocked names why the action makes no sense for the subject, or is empty.
+	blocked func(subject) string
 	// fields lists the inputs besides the reason and the ticket, and parse reads them.
-	fields func(subject) []Field
+	fields func(i18n.Locale, subject) []Field
 	parse  func(subject, Input) (Params, error)
-	// effects says in sentences what would happen. Params are zero until the form is filled in.
+	// effects says in sentences what would happen. Params are partly zero until the form is filled in.
 	effects func(i18n.Locale, subject, Params) []string
-	// restsOn picks the facts that must still hold when the request runs.
+	// restsOn picks the facts that must still hold when the request runs, and objects names any other reason
+	// why it no longer can. Without objects, that is blocked.
 	restsOn func(subject) Facts
+	objects func(subject, *Request) string
 	// run may call other servers, with no transaction open. What it returns is committed with the
 	// request's result. An Unavailable fault from either has the request tried again later.
-	run func(context.Context, *Service, *order.Order, *Request) (commit, error)
+	run func(context.Context, *Service, subject, *Request) (commit, error)
 }
 
 type commit func(*postgres.Tx, order.Chain) (result, error)
@@ -46,33 +50,49 @@ type result struct {
 	failed bool
 }
 
-// subject is what an action is judged on.
-type subject struct {
-	*order.Order
-	account ledger.Account
-	// compensated is the credits already granted on this order.
-	compensated int64
+// ends is a commit that only records a result.
+func ends(key string, failed bool) commit {
+	return func(*postgres.Tx, order.Chain) (result, error) { return result{key: key, failed: failed}, nil }
 }
 
 // Params are a request's frozen inputs.
 type Params struct {
-	Credits int64 `json:"credits,omitempty"`
-	// InPlace cancels what the order still owes.
-	InPlace bool `json:"in_place,omitempty"`
+	// Credits and Days are granted, for the reason that Code names. InPlace cancels what the order still owes.
+	Credits int64  `json:"credits,omitempty"`
+	Days    int    `json:"days,omitempty"`
+	Code    string `json:"code,omitempty"`
+	InPlace bool   `json:"in_place,omitempty"`
+
+	// Money is refunded from a payment, or is what a settled or ended case stood for.
+	PaymentNo string       `json:"payment_no,omitempty"`
+	Money     money.Amount `json:"money,omitzero"`
+	// TakeCredits and TakeDays are taken from the user. Keep says that they were meant to keep it all.
+	TakeCredits int64 `json:"take_credits,omitempty"`
+	TakeDays    int   `json:"take_days,omitempty"`
+	Keep        bool  `json:"keep,omitempty"`
+
+	// Outcome is how a review is settled.
+	Outcome string `json:"outcome,omitempty"`
 }
 
 // Field is an input of a form. It is a choice if it has options, of which the first is the default.
 type Field struct {
 	Name    string
-	Options []string
+	Options []Option
+	// Default fills a text field at first. Menu shows many options in little room.
+	Default        string
+	Optional, Menu bool
 }
 
-// Input is a form as it was typed.
-type Input struct {
-	Reason, Ticket string
-	// FormKey tells a second click from a second request.
-	FormKey string
-	Value   func(field string) string
+// Option is one value of a choice.
+type Option struct{ Value, Label string }
+
+func choice(l i18n.Locale, name string, values ...string) Field {
+	field := Field{Name: name}
+	for _, value := range values {
+		field.Options = append(field.Options, Option{Value: value, Label: l.T(name + "_option." + value)})
+	}
+	return field
 }
 
 // Service runs staff actions.
@@ -108,32 +128,29 @@ type Offer struct {
 	Name          string
 	NeedsApproval bool
 	NeedsReason   bool
-	// Blocked names why it cannot be used on this order now, or is empty.
+	// Blocked names why it cannot be used now, or is empty.
 	Blocked string
 }
 
-// Offers lists the actions that by may use.
-func Offers(by authz.Actor, o *order.Order) (offers []Offer) {
+// Offers lists the actions that by may use on an order.
+func Offers(by authz.Actor, o *order.Order) []Offer { return offers(by, subject{Order: o}) }
+
+// CaseOffers lists the actions that by may use on a case itself.
+func CaseOffers(by authz.Actor, c *order.Case) []Offer { return offers(by, subject{inCase: c}) }
+
+func offers(by authz.Actor, s subject) (offers []Offer) {
 	for _, def := range definitions {
-		if by.Can(def.ask) {
-			offers = append(offers, def.offer(by, o))
+		if by.Can(def.ask) && def.onCase == (s.inCase != nil) {
+			offers = append(offers, def.offer(by, s))
 		}
 	}
 	return offers
 }
 
-func (def *definition) offer(by authz.Actor, o *order.Order) Offer {
+func (def *definition) offer(by authz.Actor, s subject) Offer {
 	offer := Offer{Name: def.name, NeedsApproval: !by.Can(def.alone), NeedsReason: def.needsReason}
 	if def.blocked != nil {
-		offer.Blocked = def.blocked(o)
+		offer.Blocked = def.blocked(s)
 	}
 	return offer
-}
-
-func readSubject(ctx context.Context, db postgres.Reader, o *order.Order) (s subject, err error) {
-	s.Order = o
-	if s.account, err = ledger.Balance(ctx, db, o.UserID); err == nil {
-		s.compensated, err = ledger.CompensatedFor(ctx, db, o.ID)
-	}
-	return s, err
 }

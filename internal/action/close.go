@@ -11,9 +11,9 @@ import (
 
 var closeOrder = &definition{
 	name: "close", ask: authz.Request, alone: authz.CloseOrder, needsReason: true,
-	blocked: func(o *order.Order) string {
-		if !o.Closable() {
-			return "order_" + string(o.State)
+	blocked: func(s subject) string {
+		if !s.Closable() {
+			return "order_" + string(s.State)
 		}
 		return ""
 	},
@@ -24,8 +24,8 @@ var closeOrder = &definition{
 		return []string{l.T("effect.close_query"), l.T("effect.close"), l.T("effect.close_watch")}
 	},
 	restsOn: func(s subject) Facts { return Facts{Payments: len(s.Payments)} },
-	run: func(ctx context.Context, s *Service, o *order.Order, r *Request) (commit, error) {
-		clearance, err := s.transitions.Clear(ctx, o, r.Requester)
+	run: func(ctx context.Context, s *Service, about subject, r *Request) (commit, error) {
+		clearance, err := s.transitions.Clear(ctx, about.Order, r.Requester)
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
 			return result{key: "closed"}, s.transitions.Cancel(ctx, tx, chain, clearance, order.FromStaff, r.Requester)
 		}, err

@@ -1,13 +1,9 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
@@ -19,83 +15,83 @@ import (
 	"paydesk/internal/postgres"
 )
 
-const maxCompensation = 1_000_000_000
+const (
+	maxCredits = 1_000_000_000
+	maxDays    = 3650
+)
+
+// reasonCodes are stored in the ledger, so they never change.
+var reasonCodes = []string{"goodwill", "late_delivery", "not_delivered", "outage", "poor_result", "billing_error"}
 
 var compensate = &definition{
 	name: "compensate", ask: authz.Request, needsReason: true,
-	fields: func(s subject) []Field {
-		fields := []Field{{Name: "credits"}}
+	fields: func(l i18n.Locale, s subject) []Field {
+		code := choice(l, "code", reasonCodes...)
+		code.Menu = true
+		fields := []Field{{Name: "credits", Optional: true}, {Name: "days", Optional: true}, code}
 		if len(s.Owed()) > 0 {
-			fields = append(fields, Field{Name: "purpose", Options: []string{"extra", "in_place"}})
+			fields = append(fields, choice(l, "purpose", "extra", "in_place"))
 		}
 		return fields
 	},
 	parse: func(s subject, in Input) (p Params, err error) {
-		p.InPlace = in.Value("purpose") == "in_place"
-		if p.InPlace && len(s.Owed()) == 0 {
+		code, codeErr := in.choice("code", reasonCodes...)
+		purpose, purposeErr := in.choice("purpose", "extra", "in_place")
+		credits, creditsErr := in.count("credits", maxCredits)
+		days, daysErr := in.count("days", maxDays)
+		p = Params{Credits: credits, Days: int(days), Code: code, InPlace: purpose == "in_place"}
+		switch err := cmp.Or(creditsErr, daysErr, codeErr, purposeErr); {
+		case err != nil:
+			return p, err
+		case (credits == 0) == (days == 0):
+			return Params{InPlace: p.InPlace}, fault.Field("credits", "credits_or_days")
+		case p.InPlace && len(s.Owed()) == 0:
 			return p, fault.New(fault.Conflict, "result.nothing_owed")
 		}
-		p.Credits, err = wholeNumber("credits", in.Value("credits"), maxCompensation)
-		return p, err
+		return p, nil
 	},
 	effects: func(l i18n.Locale, s subject, p Params) (effects []string) {
-		if p.Credits == 0 {
-			effects = append(effects, l.T("effect.balance", s.account.Credits, s.UserID))
-		} else {
-			effects = append(effects, l.T("effect.grant", p.Credits, s.UserID, s.account.Credits, s.account.Credits+p.Credits))
-		}
-		if s.compensated > 0 {
-			effects = append(effects, l.T("effect.compensated_before", s.compensated))
+		switch balance := s.standing.Credits; {
+		case p.Credits > 0:
+			effects = append(effects, l.T("effect.grant", p.Credits, s.UserID, balance, balance+p.Credits))
+		case p.Days > 0:
+			from := s.standing.MemberUntil
+			if from.Before(s.now) {
+				from = s.now
+			}
+			effects = append(effects, l.T("effect.grant_days", p.Days, s.UserID, l.Moment(from.AddDate(0, 0, p.Days))))
+		default:
+			effects = append(effects, l.T("effect.balance", balance, s.UserID))
 		}
 		if s.Received().Minor == 0 {
 			effects = append(effects, l.T("effect.unpaid"))
 		}
 		for _, kind := range s.Owed() {
-			key := "effect.still_owed"
-			if p.InPlace {
-				key = "effect.cancel_owed"
-			}
-			effects = append(effects, l.T(key, l.Entitlement(s.Grants, kind)))
+			effects = append(effects, owedEffect(l, s, kind, p.InPlace))
 		}
 		return effects
 	},
 	restsOn: func(s subject) Facts {
-		return Facts{
-			Paid: s.State == order.Paid, Received: s.Received().Minor, Refunded: s.Refunded().Minor,
-			Owed: fmt.Sprint(s.Owed()), Compensated: s.compensated,
-		}
+		facts := s.moneyFacts()
+		facts.Granted = s.standing.GrantedCredits + int64(s.standing.GrantedDays)
+		return facts
 	},
-	run: func(_ context.Context, _ *Service, _ *order.Order, r *Request) (commit, error) {
+	run: func(_ context.Context, _ *Service, _ subject, r *Request) (commit, error) {
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
-			o := chain.Order
-			if r.Params.InPlace {
+			o, p := chain.Order, r.Params
+			if p.InPlace {
 				if err := fulfillment.Idle(o, tx.Now); err != nil {
 					return result{}, err
 				}
 				fulfillment.Cancel(tx, o, r.Requester)
 			}
 			ledger.Book(tx, ledger.Entry{
-				Key: fmt.Sprintf("request_%d", r.ID), UserID: o.UserID, OrderID: o.ID, Kind: ledger.Compensation, Credits: r.Params.Credits,
+				Key: fmt.Sprintf("request_%d", r.ID), UserID: o.UserID, OrderID: o.ID, Kind: ledger.Compensation, Code: p.Code, Credits: p.Credits, Days: p.Days,
 			})
 			orderdb.Append(tx, o.ID, order.Event{
-				Kind: order.Compensated, Source: order.FromSystem, Detail: order.Detail{Credits: r.Params.Credits, RequestID: r.ID},
+				Kind: order.Compensated, Source: order.FromSystem, Detail: order.Detail{Credits: p.Credits, Days: p.Days, RequestID: r.ID},
 			})
 			return result{key: "granted"}, nil
 		}, nil
 	},
-}
-
-var groupedDigits = regexp.MustCompile(`^\d{1,3}(,\d{3})+$`)
-
-// wholeNumber reads a count as people type it: with full-width digits, or commas between thousands.
-func wholeNumber(field, text string, most int64) (int64, error) {
-	text = strings.TrimSpace(norm.NFKC.String(text))
-	if groupedDigits.MatchString(text) {
-		text = strings.ReplaceAll(text, ",", "")
-	}
-	n, _ := strconv.ParseInt(text, 10, 64)
-	if err := fault.Range(field, n, 1, most); err != nil {
-		return 0, err
-	}
-	return n, nil
 }

@@ -83,6 +83,9 @@ func (s *Service) whilePending(ctx context.Context, by authz.Actor, needed authz
 		return nil, readErr
 	}
 	r, err := s.locked(ctx, r, func(st *step) error {
+		if st.request.State == Void {
+			return nil // It went stale while the page was open, and its own page says why.
+		}
 		if st.request.State != Pending {
 			return fault.New(fault.Conflict, "not_pending")
 		}

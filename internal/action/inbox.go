@@ -10,8 +10,6 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/i18n"
-	"paydesk/internal/order"
-	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 )
 
@@ -53,7 +51,7 @@ func (s *Service) List(ctx context.Context, by authz.Actor, tray Tray, before po
 // Review is a request as its approver needs to see it.
 type Review struct {
 	*Request
-	Order *order.Order
+	Precedents Precedents
 	// Effects say what approving would do now, and Objection why it would be void. Both are only for a pending request.
 	Effects   []string
 	Objection string
@@ -69,18 +67,15 @@ func (s *Service) Get(ctx context.Context, by authz.Actor, id int64) (*Request, 
 	return readRequest(ctx, s.db, id)
 }
 
-// Review reads a request with its order, and what has changed since it was made.
+// Review reads a request, and for a pending one what it would do now.
 func (s *Service) Review(ctx context.Context, by authz.Actor, l i18n.Locale, id int64) (review Review, err error) {
-	if review.Request, err = s.Get(ctx, by, id); err != nil {
+	if review.Request, err = s.Get(ctx, by, id); err != nil || review.State != Pending {
 		return review, err
 	}
-	if err := audit.Looked(ctx, s.db, by, review.OrderNo); err != nil {
-		return review, err
+	about, err := s.readSubject(ctx, review.OrderID, review.CaseID)
+	if err == nil {
+		review.Precedents, err = s.precedents(ctx, about.Order, id)
 	}
-	if review.Order, err = orderdb.ByID(ctx, s.db, review.OrderID); err != nil || review.State != Pending {
-		return review, err
-	}
-	about, err := readSubject(ctx, s.db, review.Order)
 	if err != nil {
 		return review, err
 	}

@@ -13,7 +13,6 @@ import (
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
 	"paydesk/internal/i18n"
-	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
@@ -36,13 +35,12 @@ const (
 
 // Request is one use of an action, frozen when it was made.
 type Request struct {
-	ID      int64  `json:"id"`
-	Action  string `json:"action"`
-	OrderID int64  `json:"order_id"`
-	OrderNo string `json:"order_no"`
-	UserID  string `json:"user_id"`
-	// Amount is the order's price.
-	money.Amount
+	ID            int64      `json:"id"`
+	Action        string     `json:"action"`
+	OrderID       int64      `json:"order_id"`
+	OrderNo       string     `json:"order_no"`
+	UserID        string     `json:"user_id"`
+	CaseID        int64      `json:"case_id"`
 	Params        Params     `json:"params"`
 	Facts         Facts      `json:"facts"`
 	Reason        string     `json:"reason"`
@@ -68,10 +66,23 @@ type Request struct {
 }
 
 // Title names the act with its size: "Grant 500 credits".
-func (r *Request) Title(l *i18n.Language) string { return l.Act(r.Action, r.Params.Credits) }
+func (r *Request) Title(l *i18n.Language) string { return l.Act(r.detail()) }
 
-const selectRequests = `SELECT r.*, o.order_no, o.user_id, o.amount, o.currency, a.email AS requester, d.email AS decider
-	FROM requests r JOIN orders o ON o.id = r.order_id JOIN staff a ON a.id = r.requester_id LEFT JOIN staff d ON d.id = r.decider_id`
+// detail is how the timeline names the request.
+func (r *Request) detail() order.Detail {
+	p := r.Params
+	d := order.Detail{RequestID: r.ID, Action: r.Action, Credits: p.Credits, Days: p.Days, Money: p.Money}
+	if p.InPlace {
+		d.Action += "_in_place"
+	}
+	if p.Outcome != "" {
+		d.Action += "_" + p.Outcome
+	}
+	return d
+}
+
+const selectRequests = `SELECT r.*, (SELECT order_no FROM orders WHERE id = r.order_id),
+	(SELECT email FROM staff WHERE id = r.requester_id) AS requester, (SELECT email FROM staff WHERE id = r.decider_id) AS decider FROM requests r`
 
 func readRequest(ctx context.Context, db postgres.Reader, id int64) (r *Request, err error) {
 	err = db.Read(ctx, &r, "SELECT to_json(x) FROM ("+selectRequests+" WHERE r.id = ?) x", id)
@@ -84,7 +95,7 @@ func readRequest(ctx context.Context, db postgres.Reader, id int64) (r *Request,
 	return r, nil
 }
 
-// step is a request and its subject, under the order's lock. That lock guards the request too.
+// step is a request and its subject, under their locks.
 type step struct {
 	tx    *postgres.Tx
 	chain order.Chain
@@ -98,13 +109,10 @@ func (s *Service) locked(ctx context.Context, r *Request, work func(*step) error
 	var st step
 	err := s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
 		st.tx = tx
-		if st.chain, err = orderdb.Lock(ctx, tx, r.OrderID); err != nil {
+		if st.subject, st.chain, err = lockSubject(ctx, tx, r.OrderID, r.CaseID); err != nil {
 			return err
 		}
 		if st.request, err = readRequest(ctx, tx, r.ID); err != nil {
-			return err
-		}
-		if st.subject, err = readSubject(ctx, tx, st.chain.Order); err != nil {
 			return err
 		}
 		if st.def, err = find(r.Action); err != nil {
@@ -141,7 +149,7 @@ func (st *step) move(by authz.Actor, to State, result, before string) {
 		comment = r.Comment
 	}
 	if entry.Detail = comment; result != "" {
-		entry.Detail = i18n.English.T("result." + result)
+		entry.Message = "result." + result
 	}
 	audit.Record(st.tx, by, entry)
 
@@ -150,10 +158,10 @@ func (st *step) move(by authz.Actor, to State, result, before string) {
 	}
 }
 
-func (st *step) tell(kind order.EventKind, by authz.Actor, detail order.Detail) {
+func (st *step) tell(kind order.EventKind, by authz.Actor, more order.Detail) {
 	r := st.request
-	detail.RequestID, detail.Action, detail.Credits = r.ID, r.Action, r.Params.Credits
-	event := order.Event{Kind: kind, Source: order.FromStaff, Actor: by.Email, Detail: detail}
+	event := order.Event{Kind: kind, CaseID: r.CaseID, Source: order.FromStaff, Actor: by.Email, Detail: r.detail()}
+	event.Detail.Result, event.Detail.Text, event.Detail.Ticket = more.Result, more.Text, more.Ticket
 	if by == authz.System {
 		event.Source, event.Actor = order.FromSystem, ""
 	}
@@ -169,9 +177,11 @@ func (st *step) save() {
 }
 
 func (r *Request) entry(outcome audit.Outcome) audit.Entry {
+	p := r.Params
 	entry := audit.Entry{
 		Action: r.Action, Outcome: outcome, OrderNo: r.OrderNo, UserID: r.UserID, RequestID: r.ID,
-		Requester: r.Requester, Credits: r.Params.Credits, Reason: r.Reason, Ticket: r.Ticket,
+		CaseID: r.CaseID, Requester: r.Requester, Credits: p.Credits - p.TakeCredits, Days: p.Days - p.TakeDays,
+		Amount: p.Money.Minor, Currency: p.Money.Currency, Reason: r.Reason, Ticket: r.Ticket,
 	}
 	if r.State != Rejected {
 		entry.Approver = r.Decider

@@ -11,11 +11,8 @@ import (
 
 var retryFulfillment = &definition{
 	name: "retry-fulfillment", ask: authz.Repair, alone: authz.Repair,
-	blocked: func(o *order.Order) string {
-		switch {
-		case o.State != order.Paid:
-			return "not_paid"
-		case len(o.Owed()) == 0:
+	blocked: func(s subject) string {
+		if len(s.Owed()) == 0 {
 			return "nothing_owed"
 		}
 		return ""
@@ -26,7 +23,7 @@ var retryFulfillment = &definition{
 		}
 		return append(effects, l.T("effect.same_key"), l.T("effect.never_charges"))
 	},
-	run: func(ctx context.Context, s *Service, o *order.Order, r *Request) (commit, error) {
+	run: func(ctx context.Context, s *Service, about subject, r *Request) (commit, error) {
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
 			owed := chain.Order.Owed()
 			switch {
@@ -36,6 +33,6 @@ var retryFulfillment = &definition{
 				return result{key: "delivery_under_way"}, nil
 			}
 			return result{key: "delivery_failed", failed: true}, nil
-		}, s.deliveries.Retry(ctx, o, r.Requester)
+		}, s.deliveries.Retry(ctx, about.Order, r.Requester)
 	},
 }

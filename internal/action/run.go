@@ -7,7 +7,6 @@ import (
 
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
-	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 )
@@ -24,7 +23,7 @@ func ClaimDue(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, err
 		SELECT id FROM requests WHERE due_at <= ?0 ORDER BY due_at LIMIT ?2 FOR UPDATE SKIP LOCKED)) RETURNING id`)
 }
 
-// Advance runs an approved request that is unfinished, or expires a pending one.
+// Advance runs an approved request that is unfinished. A pending one it expires, or voids if it has gone stale.
 func (s *Service) Advance(ctx context.Context, id int64) error {
 	r, err := readRequest(ctx, s.db, id)
 	if err != nil {
@@ -35,8 +34,18 @@ func (s *Service) Advance(ctx context.Context, id int64) error {
 		return err
 	}
 	_, err = s.locked(ctx, r, func(st *step) error {
-		st.expire()
-		return nil
+		if st.request.State != Pending || st.expire() {
+			return nil
+		}
+		objection, err := st.recheck(ctx)
+		if objection != "" {
+			st.move(authz.System, Void, objection, "")
+			return nil
+		}
+		// Most requests go stale, if at all, while someone is working on the order.
+		st.request.DueAt = st.tx.Now.Add(min(max(recheckGap, st.tx.Now.Sub(r.CreatedAt)/4), r.ExpiresAt.Sub(st.tx.Now)))
+		st.save()
+		return err
 	})
 	return err
 }
@@ -45,24 +54,24 @@ func (s *Service) Advance(ctx context.Context, id int64) error {
 // transaction that finishes it.
 func (s *Service) run(ctx context.Context, by authz.Actor, r *Request) (*Request, error) {
 	var def *definition
-	var o *order.Order
+	var about subject
 	var before string
 	current, err := s.whileApproved(ctx, by, r, func(st *step) error {
-		def, o, before = st.def, st.Order, st.String()
+		def, about, before = st.def, st.subject, st.String()
 		return nil
 	})
 	if err != nil || def == nil {
 		return current, err
 	}
 
-	finish, err := def.run(ctx, s, o, current)
+	finish, err := def.run(ctx, s, about, current)
 	if err == nil {
 		current, err = s.whileApproved(ctx, by, r, func(st *step) error {
 			ended, err := finish(st.tx, st.chain)
 			if err != nil {
 				return err
 			}
-			if st.subject, err = readSubject(ctx, st.tx, st.Order); err != nil {
+			if err := st.readStanding(ctx, st.tx); err != nil {
 				return err
 			}
 			state := Done
@@ -70,11 +79,18 @@ func (s *Service) run(ctx context.Context, by authz.Actor, r *Request) (*Request
 				state = Failed
 			}
 			st.move(by, state, ended.key, before)
+			about = st.subject
 			return nil
 		})
 	}
 	if err != nil {
 		return s.postpone(ctx, by, r, err)
+	}
+	if about.Order != nil && about.Refunding() && current.Params.PaymentNo != "" {
+		// Send it now, so that the approver sees the result. If this fails, the sweeper sends it.
+		if err := s.transitions.Advance(ctx, about.ID); err != nil {
+			slog.ErrorContext(ctx, "refund could not be sent", "request", r.ID, "error", err)
+		}
 	}
 	return current, nil
 }

@@ -5,110 +5,62 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
+
+	"github.com/uptrace/bun"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
-	"paydesk/internal/i18n"
 	"paydesk/internal/order"
-	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 )
 
 const (
-	// requestLifetime is how long a request waits for a lead.
+	// requestLifetime is how long a request waits for a lead. It is voided sooner if a recheck finds it stale.
 	requestLifetime = 24 * time.Hour
-	maxReason       = 2000
-	maxTicket       = 200
+	recheckGap      = time.Minute
+
+	maxReason = 2000
+	maxTicket = 200
 )
 
-// Preview is what an action would do.
-type Preview struct {
-	Offer
-	Order   *order.Order
-	Fields  []Field
-	Effects []string
-}
-
-// open checks the permission, and finds the action and its order.
-func (s *Service) open(ctx context.Context, by authz.Actor, name, orderNo string) (*definition, *order.Order, error) {
-	def, err := find(name)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := audit.Require(ctx, s.db, by, def.ask, audit.Entry{Action: name, OrderNo: orderNo}); err != nil {
-		return nil, nil, err
-	}
-	o, err := orderdb.ByNo(ctx, s.db, orderNo)
-	return def, o, err
-}
-
-// Preview describes an action, with as much of the input as is valid so far. It changes nothing.
-func (s *Service) Preview(ctx context.Context, by authz.Actor, l i18n.Locale, name, orderNo string, in Input) (Preview, error) {
-	def, o, err := s.open(ctx, by, name, orderNo)
-	if err != nil {
-		return Preview{}, err
-	}
-	if err := audit.Looked(ctx, s.db, by, o.No); err != nil {
-		return Preview{}, err
-	}
-	about, err := readSubject(ctx, s.db, o)
-	if err != nil {
-		return Preview{}, err
-	}
-	preview := Preview{Offer: def.offer(by, o), Order: o}
-	if preview.Blocked != "" {
-		return preview, nil
-	}
-	var params Params
-	if def.parse != nil {
-		preview.Fields = def.fields(about)
-		params, _ = def.parse(about, in)
-	}
-	preview.Effects = def.effects(l, about, params)
-	return preview, nil
-}
-
 // Submit makes a request, and runs it if by needs nobody's approval. The same form sent again gives the first request.
-func (s *Service) Submit(ctx context.Context, by authz.Actor, name, orderNo string, in Input) (*Request, error) {
-	def, o, err := s.open(ctx, by, name, orderNo)
+func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in Input) (*Request, error) {
+	def, orderID, err := s.open(ctx, by, name, in)
 	if err != nil {
 		return nil, err
 	}
 	r := &Request{
-		Action: name, OrderID: o.ID, OrderNo: o.No, UserID: o.UserID, Amount: o.Amount,
-		Reason: strings.TrimSpace(strings.ReplaceAll(in.Reason, "\r\n", "\n")), Ticket: strings.TrimSpace(in.Ticket),
+		Action: name, OrderID: orderID, CaseID: in.CaseID, Reason: in.text("reason"), Ticket: in.text("ticket"),
 		RequesterID: by.ID, Requester: by.Email, RequesterRole: by.Role, NeedsApproval: !by.Can(def.alone),
 	}
 	var earlier int64
 	err = s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
 		st := &step{tx: tx, def: def, request: r}
-		if st.chain, err = orderdb.Lock(ctx, tx, o.ID); err != nil {
+		if st.subject, st.chain, err = lockSubject(ctx, tx, orderID, in.CaseID); err != nil {
 			return err
 		}
-		if st.subject, err = readSubject(ctx, tx, st.chain.Order); err != nil {
+		if st.Order != nil {
+			r.OrderNo, r.UserID = st.No, st.UserID
+		}
+		if earlier, err = st.repeats(ctx, "form_key = nullif(?, '')", in.key()); earlier != 0 || err != nil {
 			return err
 		}
-		inputErr := st.read(in)
-		if inputErr == nil {
-			if earlier, err = st.repeats(ctx, in.FormKey); earlier != 0 || err != nil {
-				return err
-			}
+		if err := st.read(by, in); err != nil {
+			return err
 		}
-		if blocked := def.offer(by, st.Order).Blocked; blocked != "" {
-			return fault.New(fault.Conflict, "result."+blocked)
+		earlier, err = st.repeats(ctx, "state IN ('pending', 'approved') AND (params::text, facts::text, reason, ticket) = (?, ?, ?, ?)",
+			postgres.JSON(r.Params), postgres.JSON(r.Facts), r.Reason, r.Ticket)
+		if earlier != 0 || err != nil {
+			return err
 		}
-		if inputErr != nil {
-			return inputErr
-		}
-		return st.insert(ctx, by, in.FormKey)
+		return st.insert(ctx, by, in.key())
 	})
 	switch {
 	case fault.Is(err, fault.Conflict):
-		return nil, audit.Refuse(ctx, s.db, by, audit.Entry{Action: name, OrderNo: o.No, UserID: o.UserID}, fault.From(err))
+		return nil, audit.Refuse(ctx, s.db, by, audit.Entry{Action: name, OrderNo: r.OrderNo, UserID: r.UserID, CaseID: r.CaseID}, fault.From(err))
 	case err != nil:
 		return nil, err
 	case earlier != 0:
@@ -120,8 +72,11 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name, orderNo stri
 }
 
 // read fills in the request's params and facts, and checks what was typed.
-func (st *step) read(in Input) (err error) {
+func (st *step) read(by authz.Actor, in Input) (err error) {
 	r := st.request
+	if blocked := st.def.offer(by, st.subject).Blocked; blocked != "" {
+		return fault.New(fault.Conflict, "result."+blocked)
+	}
 	if st.def.parse != nil {
 		r.Params, err = st.def.parse(st.subject, in)
 	}
@@ -131,17 +86,18 @@ func (st *step) read(in Input) (err error) {
 	if st.def.needsReason && r.Reason == "" {
 		err = cmp.Or(err, error(fault.Field("reason", "required")))
 	}
-	return cmp.Or(err, fault.Text("reason", r.Reason, maxReason), fault.OptionalLine("ticket", r.Ticket, maxTicket),
-		fault.OptionalLine("form_key", in.FormKey, 64))
+	return cmp.Or(err, fault.Text("reason", r.Reason, maxReason), fault.OptionalLine("ticket", r.Ticket, maxTicket))
 }
 
-// repeats finds the person's request with the same content that came from the same form, or is still open.
-func (st *step) repeats(ctx context.Context, formKey string) (id int64, err error) {
+// repeats finds the person's request for the same action on the same subject that meets a condition, or gives 0.
+func (st *step) repeats(ctx context.Context, condition string, args ...any) (id int64, err error) {
 	r := st.request
-	err = st.tx.Read(ctx, &id, `SELECT to_json(max(id)) FROM requests
-		WHERE order_id = ? AND action = ? AND requester_id = ? AND params::text = ? AND reason = ? AND ticket = ?
-			AND (form_key = nullif(?, '') OR state = 'approved' OR (state = 'pending' AND facts::text = ?))`,
-		r.OrderID, r.Action, r.RequesterID, postgres.JSON(r.Params), r.Reason, r.Ticket, formKey, postgres.JSON(r.Facts))
+	about := bun.SafeQuery("order_id = ?", r.OrderID)
+	if r.CaseID != 0 {
+		about = bun.SafeQuery("case_id = ? AND coalesce(order_id, 0) = ?", r.CaseID, r.OrderID)
+	}
+	err = st.tx.Read(ctx, &id, "SELECT to_json(max(id)) FROM (SELECT id FROM requests WHERE ? AND action = ? AND requester_id = ? AND ? OFFSET 0) r",
+		about, r.Action, r.RequesterID, bun.SafeQuery(condition, args...))
 	if errors.Is(err, postgres.ErrNotFound) {
 		return 0, nil
 	}
@@ -151,16 +107,16 @@ func (st *step) repeats(ctx context.Context, formKey string) (id int64, err erro
 func (st *step) insert(ctx context.Context, by authz.Actor, formKey string) error {
 	r, now := st.request, st.tx.Now
 	r.CreatedAt, r.ExpiresAt = now, now.Add(requestLifetime)
-	r.State, r.DueAt = Pending, r.ExpiresAt
+	r.State, r.DueAt = Pending, now.Add(recheckGap)
 	event := order.RequestMade
 	if !r.NeedsApproval {
 		// It runs right after the commit. If we die first, the sweeper runs it.
 		r.State, r.DueAt, event = Approved, now.Add(queue.Lease), order.RequestStarted
 	}
-	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, params, facts, reason, ticket, form_key, requester_id,
-		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
-		r.Action, r.OrderID, postgres.JSON(r.Params), postgres.JSON(r.Facts), r.Reason, r.Ticket, formKey, r.RequesterID,
-		r.RequesterRole, r.NeedsApproval, r.CreatedAt, r.ExpiresAt, r.State, r.DueAt)
+	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, user_id, params, facts, reason, ticket, form_key, requester_id,
+		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
+		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), r.Reason, r.Ticket, formKey,
+		r.RequesterID, r.RequesterRole, r.NeedsApproval, r.CreatedAt, r.ExpiresAt, r.State, r.DueAt)
 	if err != nil {
 		return fmt.Errorf("store the request: %w", err)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
+	"paydesk/internal/i18n"
+	"paydesk/internal/money"
 	"paydesk/internal/postgres"
 )
 
@@ -25,6 +27,13 @@ const (
 	Search         = "search"
 	ViewRequests   = "view-requests"
 	Decide         = "decide-request"
+	ViewCases      = "view-cases"
+	ViewInbox      = "view-inbox"
+	AddNote        = "add-note"
+	OpenCase       = "open-case"
+	AssignCase     = "assign-case"
+	CloseCase      = "close-case"
+	EditRunbook    = "edit-runbook"
 	ViewAudit      = "view-audit"
 	ExportAudit    = "export-audit"
 	ViewAdmin      = "view-admin"
@@ -37,6 +46,7 @@ const (
 
 // Actions lists the names above.
 var Actions = []string{
+	AddNote, OpenCase, AssignCase, CloseCase, EditRunbook, ViewCases, ViewInbox,
 	Login, Logout, SendForm, ViewOrder, ViewUser, ListOrders, Search, ViewRequests, Decide, ViewAudit, ExportAudit,
 	ViewAdmin, AddStaff, DisableStaff, CreateKey, PutProduct, SetPreferences,
 }
@@ -75,20 +85,35 @@ type Entry struct {
 	RequestID int64
 	Requester string
 	Approver  string
-	Credits   int64
-	Reason    string
-	Ticket    string
-	Before    string
-	After     string
-	Detail    string
+	CaseID    int64
+	// Credits, Days and Amount are the value that the act moves; what it takes from a user is negative.
+	Credits  int64
+	Days     int
+	Amount   int64
+	Currency string
+	Reason   string
+	Ticket   string
+	Before   string
+	After    string
+	Detail   string
+	// Message names a message that stands in for Detail, which Record then fills with its English.
+	Message string
 }
+
+// Money is the entry's amount.
+func (e Entry) Money() money.Amount { return money.Amount{Minor: e.Amount, Currency: e.Currency} }
 
 // Record logs an act in the transaction that does it. The outcome defaults to Done.
 func Record(tx *postgres.Tx, by authz.Actor, e Entry) {
+	if e.Message != "" {
+		e.Detail = i18n.English.T(e.Message)
+	}
 	tx.Write(`INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id, request_id, requester, approver,
-		credits, reason, ticket, before, after, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		case_id, credits, days, amount, currency, reason, ticket, before, after, detail, message)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Now, by.Email, by.Role, by.Address, e.Action, cmp.Or(e.Outcome, Done), postgres.Excerpt(e.OrderNo, 64),
-		postgres.Excerpt(e.UserID, 512), e.RequestID, e.Requester, e.Approver, e.Credits, e.Reason, e.Ticket, e.Before, e.After, e.Detail)
+		postgres.Excerpt(e.UserID, 512), e.RequestID, e.Requester, e.Approver, e.CaseID, e.Credits, e.Days, e.Amount, e.Currency,
+		e.Reason, e.Ticket, e.Before, e.After, e.Detail, e.Message)
 }
 
 // Log records an entry that belongs to no other write. It does so even if the caller has hung up.
@@ -106,6 +131,9 @@ func Log(ctx context.Context, db *postgres.DB, by authz.Actor, e Entry) error {
 // Refuse logs that an attempt was refused, and returns why.
 func Refuse(ctx context.Context, db *postgres.DB, by authz.Actor, attempt Entry, why *fault.Error) error {
 	attempt.Outcome, attempt.Detail = Refused, why.Error()
+	if len(why.Args) == 0 {
+		attempt.Message = why.Message()
+	}
 	return cmp.Or(Log(ctx, db, by, attempt), error(why))
 }
 

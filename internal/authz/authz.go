@@ -23,21 +23,22 @@ type Permission string
 // The permissions.
 const (
 	ReadOrders Permission = "orders.read"
-	// Repair covers actions that move no value and run at once.
+	// Repair covers what moves no value and runs at once, notes and work on cases included.
 	Repair Permission = "orders.repair"
 	// Request covers asking for an action that a lead must approve.
-	Request     Permission = "requests.make"
-	Approve     Permission = "requests.approve"
-	CloseOrder  Permission = "orders.close"
-	ReadAudit   Permission = "audit.read"
-	ExportAudit Permission = "audit.export"
-	Administer  Permission = "admin.read"
-	Preferences Permission = "preferences.set"
+	Request      Permission = "requests.make"
+	Approve      Permission = "requests.approve"
+	CloseOrder   Permission = "orders.close"
+	EditRunbooks Permission = "runbooks.edit"
+	ReadAudit    Permission = "audit.read"
+	ExportAudit  Permission = "audit.export"
+	Administer   Permission = "admin.read"
+	Preferences  Permission = "preferences.set"
 )
 
 var table = map[Role][]Permission{
 	Agent:   {ReadOrders, Repair, Request, Preferences},
-	Lead:    {ReadOrders, Repair, Request, Approve, CloseOrder, Preferences},
+	Lead:    {ReadOrders, Repair, Request, Approve, CloseOrder, EditRunbooks, Preferences},
 	Auditor: {ReadOrders, ReadAudit, ExportAudit, Preferences},
 	Admin:   {Administer, Preferences},
 }

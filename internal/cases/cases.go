@@ -2,49 +2,123 @@
 package cases
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/fault"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 )
 
-// Open opens a case on a locked order. If one of the kind is open, it updates the money at stake.
-func Open(tx *postgres.Tx, o *order.Order, c order.Case) {
+// Open opens a case on a locked order. If one of the kind is open, the money at stake can only grow.
+func Open(tx *postgres.Tx, o *order.Order, c order.Case, actor string) {
 	if open := o.Case(c.Kind); open != nil {
-		if open.Amount != c.Amount {
-			open.Amount = c.Amount
-			tx.Write("UPDATE cases SET amount = ?, currency = ? WHERE order_id = ? AND kind = ? AND closed_at IS NULL", c.Minor, c.Currency, o.ID, c.Kind)
+		if c.Minor > open.Minor {
+			restake(tx, open, c.Minor)
 		}
 		return
 	}
+	c.OrderID, c.Owner = o.ID, actor
 	o.Cases = append(o.Cases, c)
-	insert(tx, &o.ID, c)
+	insert(tx, c)
 	orderdb.Append(tx, o.ID, order.Event{
-		Kind: order.CaseOpened, Source: order.FromSystem, Detail: order.Detail{Case: c.Kind, Money: c.Amount},
+		Kind: order.CaseOpened, Source: order.By(actor), Actor: actor, Detail: order.Detail{Case: c.Kind, Money: c.Amount},
 	})
 }
 
-// OpenUnmatched opens a case for a provider's trade that belongs to no order, unless one is open.
-func OpenUnmatched(tx *postgres.Tx, c order.Case) {
-	insert(tx, nil, c)
-	// A notice that the trade is paid may follow one that held no money.
-	tx.Write("UPDATE cases SET amount = ?0 WHERE trade_no = ?1 AND provider = ?2 AND order_id IS NULL AND closed_at IS NULL AND amount < ?0",
-		c.Minor, c.TradeNo, c.Provider)
-}
-
-func insert(tx *postgres.Tx, orderID *int64, c order.Case) {
-	tx.Write(`INSERT INTO cases (kind, order_id, provider, trade_no, payment_no, amount, currency, opened_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
-		c.Kind, orderID, c.Provider, c.TradeNo, c.PaymentNo, c.Minor, c.Currency, tx.Now)
-}
-
-// Resolve closes a locked order's case of the kind, if it has one, because its cause has gone.
-func Resolve(tx *postgres.Tx, o *order.Order, kind order.CaseKind) {
-	if o.Case(kind) == nil {
-		return
+// OpenUnmatched opens a case for a provider's trade that belongs to no order. A repeated notice does not
+// reopen one that people have ended, unless it says that more money is at stake.
+func OpenUnmatched(ctx context.Context, tx *postgres.Tx, c order.Case) error {
+	tx.Lock("trade " + c.TradeNo)
+	var known int64
+	err := tx.Read(ctx, &known, `SELECT to_json(coalesce(max(amount), -1)) FROM cases
+		WHERE order_id IS NULL AND lower(trade_no) = lower(?0) AND trade_no = ?0 AND provider = ?1`, c.TradeNo, c.Provider)
+	if err == nil && c.Minor > known {
+		insert(tx, c)
+		tx.Write("UPDATE cases SET amount = ?, currency = ? WHERE trade_no = ? AND provider = ? AND order_id IS NULL AND closed_at IS NULL",
+			c.Minor, c.Currency, c.TradeNo, c.Provider)
 	}
-	o.Cases = slices.DeleteFunc(o.Cases, func(c order.Case) bool { return c.Kind == kind })
-	tx.Write("UPDATE cases SET closed_at = ?, resolution = 'cause_gone' WHERE order_id = ? AND kind = ? AND closed_at IS NULL", tx.Now, o.ID, kind)
-	orderdb.Append(tx, o.ID, order.Event{Kind: order.CaseClosed, Source: order.FromSystem, Detail: order.Detail{Case: kind}})
+	return err
+}
+
+func insert(tx *postgres.Tx, c order.Case) {
+	tx.Write(`INSERT INTO cases (kind, order_id, provider, account, trade_no, payment_no, amount, currency, owner, opened_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
+		c.Kind, bun.NullZero(c.OrderID), c.Provider, c.Account, c.TradeNo, c.PaymentNo, c.Minor, c.Currency, c.Owner, tx.Now)
+}
+
+// row selects a case. One opened in this transaction has no id yet.
+func row(c *order.Case) bun.Safe {
+	if c.ID != 0 {
+		return bun.Safe(fmt.Sprintf("id = %d", c.ID))
+	}
+	return bun.Safe(fmt.Sprintf("order_id = %d AND kind = '%s' AND closed_at IS NULL", c.OrderID, c.Kind))
+}
+
+func restake(tx *postgres.Tx, c *order.Case, minor int64) {
+	c.Minor = minor
+	tx.Write("UPDATE cases SET amount = ? WHERE ?", minor, row(c))
+}
+
+// Refresh brings a locked order's cases in step with its money, and closes those whose cause has gone.
+func Refresh(tx *postgres.Tx, o *order.Order) {
+	for _, c := range slices.Clone(o.Cases) {
+		if stake, stands := o.Stake(c); !stands {
+			Resolve(tx, o, c.Kind, order.CauseGone)
+		} else if stake != c.Amount {
+			restake(tx, o.Case(c.Kind), stake.Minor)
+		}
+	}
+}
+
+// Resolve closes a locked order's case of the kind, if it has one.
+func Resolve(tx *postgres.Tx, o *order.Order, kind order.CaseKind, how order.Resolution) {
+	if c := o.Case(kind); c != nil {
+		Close(tx, o, *c, how, "", "")
+	}
+}
+
+// Close ends an open case. Its order must be locked; o is nil for a case that has none.
+func Close(tx *postgres.Tx, o *order.Order, c order.Case, how order.Resolution, actor, text string) {
+	if o != nil {
+		o.Cases = slices.DeleteFunc(o.Cases, func(open order.Case) bool { return open.Kind == c.Kind })
+	}
+	tx.Write("UPDATE cases SET closed_at = ?, resolution = ? WHERE ?", tx.Now, how, row(&c))
+	orderdb.Append(tx, c.OrderID, order.Event{
+		Kind: order.CaseClosed, CaseID: c.ID, Source: order.By(actor), Actor: actor, Detail: order.Detail{Case: c.Kind, Resolution: how, Text: text},
+	})
+}
+
+// Assign gives a held case to its next owner.
+func Assign(tx *postgres.Tx, c *order.Case, owner, actor string) {
+	tx.Write("UPDATE cases SET owner = ? WHERE id = ?", owner, c.ID)
+	orderdb.Append(tx, c.OrderID, order.Event{
+		Kind: order.CaseAssigned, CaseID: c.ID, Source: order.FromStaff, Actor: actor, Detail: order.Detail{Case: c.Kind, Owner: owner},
+	})
+}
+
+// Read reads a case, open or closed.
+func Read(ctx context.Context, db postgres.Reader, id int64) (*order.Case, error) {
+	return read(ctx, db, id, "")
+}
+
+// Hold reads a case and keeps it from changing until the transaction ends. Lock its order first.
+func Hold(ctx context.Context, tx *postgres.Tx, id int64) (*order.Case, error) {
+	return read(ctx, tx, id, " FOR NO KEY UPDATE")
+}
+
+func read(ctx context.Context, db postgres.Reader, id int64, lock string) (c *order.Case, err error) {
+	err = db.Read(ctx, &c, "SELECT to_json(c) FROM cases c WHERE id = ?"+lock, id)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return nil, fault.New(fault.NotFound, "no_case")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read case %d: %w", id, err)
+	}
+	return c, nil
 }

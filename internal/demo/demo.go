@@ -127,7 +127,7 @@ func serve(ctx context.Context, db *postgres.DB, listener net.Listener, own conf
 	}
 	r.APIKey = made.APIKey
 	var unpaid rig.Order
-	if err := r.Call(ctx, "POST", "/orders", `{"user_id":"you","sku":"credits-1k","expires_in":86400}`, &unpaid); err != nil {
+	if err := r.Call(ctx, "POST", "/orders", `{"user_id":"you","sku":"pro-task","expires_in":86400}`, &unpaid); err != nil {
 		return err
 	}
 	if err := announce(out, r, made, unpaid, own.DataDir); err != nil {
@@ -142,7 +142,7 @@ func announce(out io.Writer, r *rig.Rig, made state, unpaid rig.Order, dir strin
 	for _, p := range people {
 		fmt.Fprintf(&text, "  %s\t%s\tpassword %s\n", p.role, p.email, made.Password)
 	}
-	text.WriteString("\nPaste an order number into the search box:\n\n")
+	text.WriteString("\nPaste a number into the search box. This is how each began:\n\n")
 	for _, e := range made.Examples {
 		fmt.Fprintf(&text, "  %s\t%s\n", e.OrderNo, e.Story)
 	}

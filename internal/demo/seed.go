@@ -16,11 +16,12 @@ var products = map[string]string{
 	"credits-1k": `{"name":"1,000 积分 credits","amount":990,"currency":"CNY","credits":1000}`,
 	"credits-8k": `{"name":"8,000 积分 credits","amount":6800,"currency":"CNY","credits":8000}`,
 	"pro-month":  `{"name":"Pro 月度会员","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
+	"pro-task":   `{"name":"视频生成 + 500 积分 video task and credits","amount":3900,"currency":"CNY","credits":500,"webhook":true}`,
 	"video-task": `{"name":"AI 视频生成 video task","amount":2990,"currency":"CNY","webhook":true}`,
 }
 
 const (
-	sampleOrders = 240
+	sampleOrders = 200
 	history      = 80 * time.Hour
 )
 
@@ -31,8 +32,9 @@ type shop struct {
 	err         error
 	random      *rand.Rand
 	agent, lead rig.Person
-	// refused holds the orders whose webhooks the merchant turns away, until the history ends.
-	refused sync.Map
+	// Until the history ends, the merchant turns away the webhooks of the orders in refused, and Alipay
+	// answers nonsense about the payments in garbled.
+	refused, garbled sync.Map
 }
 
 // seed lives through three days on a moved clock, so that every record is made by the real code.
@@ -52,10 +54,16 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	}
 
 	r.Merchant.Refuse(func(orderNo string) bool { _, ok := s.refused.Load(orderNo); return ok })
+	r.Alipay.SetHook(func(_, paymentNo string) string {
+		if _, ok := s.garbled.Load(paymentNo); ok {
+			return "<html>502 Bad Gateway</html>"
+		}
+		return ""
+	})
 	// This one is old enough to have used all its automatic attempts, so it waits for the reader.
 	first := example{OrderNo: s.undeliverable("u_20000"), Story: "paid, delivery failed: start here"}
 
-	const lastHours = 8 * time.Hour
+	const lastHours = 12 * time.Hour
 	for i := range sampleOrders {
 		s.waitUntil(start.Add((history-lastHours)*time.Duration(i)/sampleOrders + time.Duration(s.random.IntN(600))*time.Second))
 		s.everyday(i)
@@ -90,7 +98,7 @@ func (s *shop) everyday(i int) {
 	case i%31 == 13:
 		s.with(sandbox.Faults{Repeat: 2}, func() { s.paid(user, sku) })
 	case i%60 == 17:
-		s.decide(s.act(s.agent, s.paid(user, sku), "compensate", "credits", "200", "reason", "生成结果异常，安抚用户", "ticket", fmt.Sprint("T-", 4000+i)), "approve")
+		s.decide(s.act(s.agent, s.paid(user, sku), "compensate", "credits", "200", "code", "poor_result", "reason", "生成结果异常，安抚用户", "ticket", fmt.Sprint("T-", 4000+i)), "approve")
 	default:
 		s.paid(user, sku)
 	}
@@ -161,10 +169,14 @@ func (s *shop) act(who rig.Person, orderNo, name string, fields ...string) (requ
 
 func (s *shop) decide(request, decision string, fields ...string) {
 	s.wait(4 * time.Minute)
+	s.post(s.lead, request+"/"+decision, fields...)
+}
+
+func (s *shop) post(who rig.Person, path string, fields ...string) {
 	s.do(func() error {
-		reply, err := s.lead.Post(s.ctx, request+"/"+decision, fields...)
+		reply, err := who.Post(s.ctx, path, fields...)
 		if err == nil && reply.Status != http.StatusSeeOther {
-			err = fmt.Errorf("%s %s: status %d", decision, request, reply.Status)
+			err = fmt.Errorf("%s: status %d", path, reply.Status)
 		}
 		return err
 	})

@@ -13,13 +13,65 @@ var troubles = []struct {
 	story string
 	play  func(s *shop, user string) string
 }{
-	{"a notice for a payment that we don't know (a trade number)", func(s *shop, _ string) string {
-		trade := sandbox.Trade{
-			OutTradeNo: "OLDSHOP000123", TradeNo: s.Clock.Now().Format("20060102") + "22001000000000000123",
-			Status: "TRADE_SUCCESS", Amount: "30.00", PaidAt: s.Clock.Now(),
-		}
-		s.notify(trade)
-		return trade.TradeNo
+	{"money with no order (a trade number); attach it to u_20001's order", func(s *shop, user string) string {
+		s.order(user, "credits-8k", 7*86400)
+		s.do(func() error { return s.Alipay.PayElsewhere("OLDSHOP000123", "68.00", s.URL+"/callbacks/alipay") })
+		return s.Alipay.Trade("OLDSHOP000123").TradeNo
+	}},
+	{"partly refunded, with credits taken back", func(s *shop, user string) string {
+		no := s.paid(user, "credits-8k")
+		s.decide(s.act(s.agent, no, "refund", "amount", "17.00", "reason", "买多了，申请退回四分之一", "ticket", "T-4390"), "approve")
+		return no
+	}},
+	{"a refund that the provider refused", func(s *shop, user string) string {
+		no := s.paid(user, "pro-month")
+		request := s.act(s.agent, no, "refund", "amount", "99.00", "reason", "Bought by mistake, within the cooling-off period.")
+		s.with(sandbox.Faults{ShortOfFunds: true}, func() { s.decide(request, "approve") })
+		return no
+	}},
+	{"a refund whose outcome is unknown", func(s *shop, user string) string {
+		no := s.order(user, "credits-1k", 900)
+		payment := s.checkout(no)
+		s.pay(payment)
+		s.garbled.Store(payment, true)
+		s.decide(s.act(s.agent, no, "refund", "amount", "9.90", "reason", "重复下单"), "approve")
+		return no
+	}},
+	{"its notice was rejected; found by query", func(s *shop, user string) string {
+		no := s.order(user, "credits-1k", 900)
+		payment := s.checkout(no)
+		s.with(sandbox.Faults{Drop: true}, func() { s.pay(payment) })
+		s.Alipay.Post(s.URL+"/callbacks/alipay", s.Alipay.Sign(s.Alipay.Notice(s.Alipay.Trade(payment)))+"&added_by_a_proxy=1")
+		return no
+	}},
+	{"two separate orders within minutes; see the user", func(s *shop, user string) string {
+		s.paid(user, "credits-8k")
+		s.wait(2 * time.Minute)
+		no := s.paid(user, "credits-8k")
+		s.wait(10 * time.Minute)
+		s.post(s.agent, "/orders/"+no+"/cases", "note", "Buyer thinks that the first order failed. **Both were delivered**; asked whether they want to keep the second.")
+		return no
+	}},
+	{"the provider took another amount", func(s *shop, user string) string {
+		no := s.order(user, "credits-8k", 900)
+		payment := s.checkout(no)
+		s.do(func() error { return s.Alipay.Reprice(payment, "6.80") })
+		s.pay(payment)
+		return no
+	}},
+	{"expired, and reissued by support", func(s *shop, user string) string {
+		no := s.order(user, "pro-month", 60)
+		s.act(s.agent, no, "reissue")
+		return no
+	}},
+	{"charged twice on one order", func(s *shop, user string) string {
+		no := s.order(user, "credits-8k", 900)
+		first := s.checkout(no)
+		s.do(func() error { return s.Alipay.Abandon(first) })
+		s.pay(s.checkout(no))
+		s.wait(time.Minute)
+		s.do(func() error { return s.Alipay.PayLate(first) })
+		return no
 	}},
 	{"closed by the provider, then paid on a second try", func(s *shop, user string) string {
 		no := s.order(user, "credits-8k", 900)
@@ -33,7 +85,7 @@ var troubles = []struct {
 		payment := s.checkout(no)
 		s.pay(payment)
 		s.wait(10 * time.Minute)
-		s.notify(s.Alipay.Trade(payment), "refund_fee", "20.00", "out_biz_no", "PORTAL0001")
+		s.do(func() error { return s.Alipay.RefundInPortal(payment, "20.00") })
 		return no
 	}},
 	{"a notice with the wrong amount", func(s *shop, user string) string {
@@ -46,12 +98,7 @@ var troubles = []struct {
 	{"queries keep failing, so the outcome is unknown", func(s *shop, user string) string {
 		no := s.order(user, "credits-8k", 900)
 		payment := s.checkout(no)
-		s.Alipay.SetHook(func(_, asked string) string {
-			if asked == payment {
-				return "<html>502 Bad Gateway</html>"
-			}
-			return ""
-		})
+		s.garbled.Store(payment, true)
 		s.with(sandbox.Faults{Drop: true}, func() { s.pay(payment) })
 		return no
 	}},

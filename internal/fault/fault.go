@@ -43,14 +43,16 @@ func Field(field, key string, args ...any) *Error {
 	return &Error{Kind: Invalid, Field: field, Key: key, Args: args}
 }
 
-// In is the message in a language.
-// A key with no section is in the section "error".
-func (e *Error) In(language *i18n.Language) string {
+// Message is the full name of the message. A key with no section is in the section "error".
+func (e *Error) Message() string {
 	if strings.Contains(e.Key, ".") {
-		return language.T(e.Key, e.Args...)
+		return e.Key
 	}
-	return language.T("error."+e.Key, e.Args...)
+	return "error." + e.Key
 }
+
+// In is the message in a language.
+func (e *Error) In(language *i18n.Language) string { return language.T(e.Message(), e.Args...) }
 
 func (e *Error) Error() string {
 	if e.Field != "" {

@@ -167,10 +167,11 @@ func fulfillMessage(o *order.Order) []byte {
 		Version int    `json:"product_version"`
 		money.Amount
 		PaymentNo string `json:"payment_no"`
+		Replaces  string `json:"replaces,omitempty"`
 	}
 	return []byte(postgres.JSON(struct {
 		Type      string    `json:"type"`
 		Timestamp time.Time `json:"timestamp"`
 		Data      data      `json:"data"`
-	}{"order.fulfill", o.PaidAt.UTC(), data{o.No, o.UserID, o.SKU, o.Version, o.Amount, o.PaidBy}}))
+	}{"order.fulfill", o.PaidAt.UTC(), data{o.No, o.UserID, o.SKU, o.Version, o.Amount, o.PaidBy, o.Replaces}}))
 }

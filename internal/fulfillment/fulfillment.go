@@ -74,8 +74,8 @@ func save(tx *postgres.Tx, o *order.Order, d *order.Delivery) {
 		d.State, d.Attempts, d.LastError, postgres.Time(d.NextAttemptAt), postgres.Time(d.ClaimedUntil), postgres.Time(d.DeliveredAt), o.ID, d.Kind)
 	switch {
 	case d.State == order.DeliveryFailed:
-		cases.Open(tx, o, order.Case{Kind: order.CaseUndelivered, PaymentNo: o.PaidBy, Amount: o.Amount})
+		cases.Open(tx, o, order.Case{Kind: order.CaseUndelivered, PaymentNo: o.PaidBy, Amount: o.Amount}, "")
 	case len(o.Owed()) == 0:
-		cases.Resolve(tx, o, order.CaseUndelivered)
+		cases.Resolve(tx, o, order.CaseUndelivered, order.CauseGone)
 	}
 }

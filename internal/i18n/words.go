@@ -1,6 +1,9 @@
 package i18n
 
-import "paydesk/internal/order"
+import (
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+)
 
 // Entitlement names one part of what a product gives: "1,000 credits".
 func (l *Language) Entitlement(g order.Grants, kind order.DeliveryKind) string {
@@ -16,6 +19,9 @@ func (l *Language) Entitlement(g order.Grants, kind order.DeliveryKind) string {
 
 // Method names a way to pay: "Alipay, on a phone, Huabei × 3".
 func (l *Language) Method(m order.Method) string {
+	if m.Name == "" {
+		return l.T("provider." + m.Provider)
+	}
 	name := l.T("method." + m.Provider + "_" + m.Name)
 	if m.Instalments > 0 {
 		return l.T("method.instalments", name, m.Instalments)
@@ -23,10 +29,33 @@ func (l *Language) Method(m order.Method) string {
 	return name
 }
 
-// Act names a staff action, with its size if it has one: "Grant 500 credits".
-func (l *Language) Act(action string, credits int64) string {
-	if credits > 0 {
-		return l.T("action.grant_credits", credits)
+// Value names credits, days of membership, or both.
+func (l *Language) Value(credits int64, days int) string {
+	switch {
+	case days == 0:
+		return l.T("grant.credits", credits)
+	case credits == 0:
+		return l.T("grant.days", days)
 	}
-	return l.T("action." + action)
+	return l.T("grant.both", l.T("grant.credits", credits), l.T("grant.days", days))
+}
+
+// Act names a staff action, with its size if it has one: "Grant 500 credits", "Refund CNY 20.00".
+func (l *Language) Act(d order.Detail) string {
+	sized := "act." + d.Action
+	switch {
+	case d.Money.Minor > 0 && l.Has(sized):
+		return l.T(sized, d.Money.String())
+	case d.Credits+int64(d.Days) > 0 && l.Has(sized):
+		return l.T(sized, l.Value(d.Credits, d.Days))
+	}
+	return l.T("action." + d.Action)
+}
+
+// Price is an amount as a buyer would write it.
+func (l *Language) Price(amount money.Amount) string {
+	if own := "price." + amount.Currency; l.Has(own) {
+		return l.T(own, amount.Grouped())
+	}
+	return amount.String()
 }

@@ -24,6 +24,9 @@ type Kind string
 const (
 	Purchase     Kind = "purchase"
 	Compensation Kind = "compensation"
+	// Refund takes back what refunded money had bought, and Restored undoes that when the refund fails.
+	Refund   Kind = "refund"
+	Restored Kind = "restored"
 )
 
 // Entry is one change to an account.
@@ -33,6 +36,8 @@ type Entry struct {
 	UserID  string
 	OrderID int64
 	Kind    Kind
+	// Code is the reason code of a compensation.
+	Code    string
 	Credits int64
 	Days    int
 }
@@ -42,15 +47,20 @@ func OpenAccount(tx *postgres.Tx, userID string) {
 	tx.Write("INSERT INTO accounts (user_id) VALUES (?) ON CONFLICT DO NOTHING", userID)
 }
 
-// Book adds an entry and moves the account with it. Days extend a running membership, or start one now.
+// Book adds an entry and moves the account with it. Days that are bought or granted extend a running
+// membership, or start one now. Those of a refund only move its end.
 func Book(tx *postgres.Tx, e Entry) {
+	var notBefore time.Time
+	if e.Kind == Purchase || e.Kind == Compensation {
+		notBefore = tx.Now
+	}
 	tx.Write(`WITH account AS (
 			UPDATE accounts SET credits = credits + ?4,
-				member_until = CASE WHEN ?5 = 0 THEN member_until ELSE least(greatest(member_until, ?6) + ?5 * interval '24 hours', '9999-01-01') END
+				member_until = CASE WHEN ?5 = 0 THEN member_until ELSE least(greatest(member_until, ?7) + ?5 * interval '24 hours', '9999-01-01') END
 			WHERE user_id = ?1 RETURNING credits, member_until)
-		INSERT INTO ledger (key, user_id, order_id, kind, credits, days, at, balance, member_until)
-		SELECT ?0, ?1, ?2, ?3, ?4, ?5, ?6, credits, member_until FROM account`,
-		e.Key, e.UserID, e.OrderID, e.Kind, e.Credits, e.Days, tx.Now)
+		INSERT INTO ledger (key, user_id, order_id, kind, credits, days, at, code, balance, member_until)
+		SELECT ?0, ?1, ?2, ?3, ?4, ?5, ?6, ?8, credits, member_until FROM account`,
+		e.Key, e.UserID, e.OrderID, e.Kind, e.Credits, e.Days, tx.Now, postgres.Time(notBefore), e.Code)
 }
 
 // Balance reads an account. A user whom we have never seen holds nothing.
@@ -63,9 +73,27 @@ func Balance(ctx context.Context, db postgres.Reader, userID string) (Account, e
 	return account, nil
 }
 
-// CompensatedFor sums the credits that were granted as compensation on an order.
-func CompensatedFor(ctx context.Context, db postgres.Reader, orderID int64) (credits int64, err error) {
-	err = db.Read(ctx, &credits,
-		"SELECT to_json(coalesce(sum(credits), 0)) FROM ledger WHERE order_id = ? AND kind = 'compensation'", orderID)
-	return credits, err
+// Standing is a user's account, with what was granted and taken back on one of their orders.
+type Standing struct {
+	Account
+	GrantedCredits int64 `json:"granted_credits"`
+	GrantedDays    int   `json:"granted_days"`
+	TakenCredits   int64 `json:"taken_credits"`
+	TakenDays      int   `json:"taken_days"`
+}
+
+// ReadStanding reads a standing. In a transaction, the account cannot change until it ends.
+func ReadStanding(ctx context.Context, db postgres.Reader, userID string, orderID int64) (s Standing, err error) {
+	lock := ""
+	if _, inTransaction := db.(*postgres.Tx); inTransaction {
+		lock = "FOR NO KEY UPDATE"
+	}
+	err = db.Read(ctx, &s, `SELECT to_json(s) FROM (SELECT * FROM (SELECT * FROM accounts WHERE user_id = ? `+lock+`) account, (
+		SELECT sum(credits) FILTER (WHERE kind = 'compensation') AS granted_credits, sum(days) FILTER (WHERE kind = 'compensation') AS granted_days,
+			-sum(credits) FILTER (WHERE kind <> 'compensation') AS taken_credits, -sum(days) FILTER (WHERE kind <> 'compensation') AS taken_days
+		FROM ledger WHERE order_id = ? AND kind <> 'purchase') sums) s`, userID, orderID)
+	if err != nil {
+		return s, fmt.Errorf("read a user's standing: %w", err)
+	}
+	return s, nil
 }

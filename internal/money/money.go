@@ -3,10 +3,12 @@ package money
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/bojanz/currency"
+	"golang.org/x/text/unicode/norm"
 )
 
 // Amount is a sum of money. Minor counts the currency's smallest unit: fen for CNY, yen for JPY.
@@ -37,6 +39,22 @@ func Parse(text, code string) (Amount, error) {
 		return Amount{}, fmt.Errorf("%q is too large an amount", text)
 	}
 	return Amount{Minor: minor, Currency: code}, nil
+}
+
+var thousands = regexp.MustCompile(`^\d{1,3}(,\d{3})+(\.\d*)?$`)
+
+// Plain undoes how people type a number: full-width forms, spaces around it, commas between thousands.
+func Plain(text string) string {
+	text = strings.TrimSpace(strings.ReplaceAll(norm.NFKC.String(text), "。", "."))
+	if thousands.MatchString(text) {
+		return strings.ReplaceAll(text, ",", "")
+	}
+	return text
+}
+
+// ParseTyped is Parse for what a person typed or pasted, which may carry the currency's code or a yuan sign.
+func ParseTyped(text, code string) (Amount, error) {
+	return Parse(Plain(strings.NewReplacer(code, "", "¥", "", "元", "").Replace(strings.ToUpper(Plain(text)))), code)
 }
 
 // Decimal is the amount in major units, as Parse reads it: "1068.00".

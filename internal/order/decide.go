@@ -29,6 +29,8 @@ type Decision struct {
 	Reason Reason
 	// Payment is the payment's new value, if the evidence was about one.
 	Payment Payment
+	// Refund is the refund's new value, if the evidence was about one of ours.
+	Refund Refund
 	// Mismatch names the field that the evidence got wrong.
 	Mismatch string
 	// Deliver is set when the order becomes paid.
@@ -51,6 +53,12 @@ func Decide(chain Chain, e Evidence, now time.Time) Decision {
 		d.closeIf(o.Open() && o.LivePayment() == nil && !now.Before(o.ExpiresAt), Expired, OrderExpired)
 	case Supersede:
 		d.closeIf(o.Closable(), Superseded, OrderSuperseded)
+	case Empty:
+		d.closeIf(o.State == Review && o.Received().Minor > 0 && o.Held() == 0, Refunded, OrderEmptied)
+	case WriteOff:
+		d.closeIf(o.State == Review && !o.Refunding(), WrittenOff, OrderWrittenOff)
+	case Release, Disown:
+		d.settle()
 	default:
 		d.weigh()
 	}
@@ -102,6 +110,22 @@ func (d *decider) closeIf(allowed bool, reason Reason, event EventKind) {
 	}
 }
 
+// settle carries out what two people decided about a payment whose order is in review.
+func (d *decider) settle() {
+	p := d.o.Payment(d.e.PaymentNo)
+	if d.o.State != Review || p == nil || d.o.Refundable(p) == 0 || d.o.Refunding() {
+		d.Outcome = Refused
+		return
+	}
+	d.Payment = *p
+	d.stopWatching()
+	if d.e.Signal == Disown {
+		d.Payment.State, d.Payment.PaidAt, d.Event = PaymentClosed, time.Time{}, PaymentDisowned
+		return
+	}
+	d.State, d.Reason, d.Deliver, d.Event = Paid, Settled, true, OrderReleased
+}
+
 // weigh handles what a provider says of a payment.
 func (d *decider) weigh() {
 	p := d.o.Payment(d.e.PaymentNo)
@@ -117,6 +141,10 @@ func (d *decider) weigh() {
 		d.mismatched()
 		return
 	}
+	if r := d.o.Refund(d.e.RefundNo); r != nil && r.PaymentNo == p.No {
+		d.weighRefund(r)
+		return
+	}
 	if p.State != PaymentSucceeded && d.e.Signal != SaysUnknown {
 		d.Payment.TradeNo = cmp.Or(d.e.TradeNo, p.TradeNo)
 	}
@@ -129,8 +157,10 @@ func (d *decider) weigh() {
 		d.over()
 	case SaysRefunded:
 		d.refunded(d.e.Refunded)
-	default:
+	case SaysUnknown:
 		d.unknown()
+	default:
+		d.Outcome = Refused
 	}
 }
 
@@ -139,7 +169,8 @@ func (d *decider) byTimer() bool { return d.asked() && d.e.Actor == "" }
 
 // unconfirmed reports whether a notice said paid, and the order waits for a query to agree.
 func (d *decider) unconfirmed() bool {
-	return d.Payment.State == PaymentSucceeded && (d.o.Reason == PaidLate || d.o.Reason == Mismatched)
+	return d.Payment.State == PaymentSucceeded && d.Payment.Amount == d.o.Minor && !d.o.Refunding() &&
+		(d.o.Reason == PaidLate || d.o.Reason == Mismatched)
 }
 
 func (d *decider) hold(kind CaseKind, stake money.Amount) {

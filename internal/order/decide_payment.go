@@ -1,52 +1,69 @@
 package order
 
-import (
-	"cmp"
-
-	"paydesk/internal/money"
-)
+import "cmp"
 
 func (d *decider) paid() {
 	o, p := d.o, &d.Payment
+	if !d.asked() {
+		p.Notices++
+	}
 	confirming := d.unconfirmed() && d.asked()
+	if confirming && d.e.Settling {
+		d.Outcome, d.Event = Duplicate, PaymentRepeated
+		return
+	}
 	if p.State == PaymentSucceeded && !confirming {
-		d.nothingNew(PaymentRepeated)
+		if d.nothingNew(PaymentRepeated); !d.asked() && p.Notices == 1 {
+			d.Outcome, d.Event = Applied, PaymentNoticed
+		}
 		return
 	}
 	// A notice may be older than what we know: the trade could have been refunded and closed since.
 	doubtful := !d.asked() && (!p.Live() || o.Reason == Mismatched)
-	earlier := o.Received()
-	p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
-	d.stopWatching()
+	d.succeed()
+	stake := o.Sum(p.Amount - p.Reported)
 
 	switch {
-	case earlier.Minor > 0 && !confirming:
-		// Every payment but one is extra, which is as many as came before this one.
+	case p.Reported >= p.Amount:
+		d.Outcome, d.Event = Held, PaymentPaidRefunded
+		d.closeRefunded()
+	case o.State == Paid || (o.Held() > 0 && !confirming):
 		d.Event = PaymentPaidTwice
-		d.hold(CasePaidTwice, earlier)
-	case p.Refunded >= o.Minor:
-		d.Event = PaymentPaidRefunded
-		d.review(RefundedFirst)
-		d.hold(CaseRefundedOutside, o.Amount)
+		d.hold(CasePaidTwice, stake)
 	case d.chain.PaidElsewhere():
 		d.Event = PaymentPaidTwice
 		d.review(ChainPaid)
-		d.hold(CasePaidTwice, o.Amount)
+		d.hold(CasePaidTwice, stake)
 	case o.State == Closed && o.Reason != Expired:
 		d.Event = PaymentPaidAfterCancel
 		d.review(PaidAfterCancel)
-		d.hold(CasePaidAfterCancel, o.Amount)
+		d.hold(CasePaidAfterCancel, stake)
 	case doubtful:
 		d.Outcome, d.Event, p.NextQueryAt = Held, PaymentUnconfirmed, d.now
 		if o.Reason != Mismatched {
 			d.review(PaidLate)
 		}
 	default:
-		d.State, d.Reason, d.Deliver = Paid, "", true
-		d.Event = PaymentPaid
+		d.State, d.Reason, d.Deliver, d.Event = Paid, "", true, PaymentPaid
 		if confirming {
 			d.Event = PaymentConfirmed
 		}
+		if o.State == Closed || o.Reason == PaidLate {
+			d.Reason = Late
+		}
+	}
+}
+
+func (d *decider) succeed() {
+	p := &d.Payment
+	p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
+	d.stopWatching()
+}
+
+// closeRefunded ends an order whose payment came and went, unless the buyer is paying again.
+func (d *decider) closeRefunded() {
+	if live := d.o.LivePayment(); d.o.Closable() && (live == nil || live.No == d.Payment.No) {
+		d.State, d.Reason = Closed, Refunded
 	}
 }
 
@@ -82,14 +99,11 @@ func (d *decider) unpaid() {
 // over handles a payment that can no longer be paid.
 func (d *decider) over() {
 	o, p := d.o, &d.Payment
-	if (p.State == PaymentSucceeded || p.Refunded > 0) && d.e.Source == FromQuery && d.e.Signal == SaysClosed {
+	if (p.State == PaymentSucceeded || p.Reported > 0) && d.e.Source == FromQuery && d.e.Signal == SaysClosed {
 		// A paid trade closes only by being refunded in full.
-		p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
-		d.stopWatching()
-		d.refunded(o.Minor)
-		if o.Closable() || o.Reason == PaidLate {
-			d.review(RefundedFirst)
-		}
+		d.succeed()
+		d.refunded(p.Amount)
+		d.closeRefunded()
 		return
 	}
 	if !p.Live() {
@@ -106,7 +120,7 @@ func (d *decider) over() {
 	}
 	d.stopWatching()
 	switch {
-	case o.State != Paying && o.Reason != Overdue && (o.Reason != Mismatched || o.Received().Minor > 0):
+	case o.State != Paying && o.Reason != Overdue && (o.Reason != Mismatched || o.Held() > 0):
 	case d.e.Cancelling:
 		// The cancel that follows closes it; nothing was refused.
 		d.State, d.Reason = Paying, ""
@@ -117,29 +131,43 @@ func (d *decider) over() {
 	}
 }
 
+// refunded handles a running total of refunds that names none of ours.
 func (d *decider) refunded(total int64) {
-	p := &d.Payment
-	total = min(total, d.o.Minor)
 	d.Event = PaymentRefundedOutside
-	if total > 0 && total <= p.Refunded {
-		d.Outcome = Duplicate
+	known := total > 0 && total <= d.Payment.Reported
+	if !d.noteRefunds(total) && (known || d.asked()) {
+		d.Outcome, d.Event = Duplicate, RefundRepeated
 		return
 	}
-	p.Refunded = max(p.Refunded, total)
-	d.hold(CaseRefundedOutside, money.Amount{Minor: p.Refunded, Currency: d.o.Currency})
+	d.hold(CaseRefundedOutside, d.o.Sum(d.o.Outside(&d.Payment)))
 	d.doubt()
 }
 
+// noteRefunds takes the provider's running total, and reports whether more of it than before is not ours.
+func (d *decider) noteRefunds(total int64) bool {
+	p := &d.Payment
+	before := d.o.Outside(p)
+	p.Reported = max(p.Reported, min(total, p.Amount))
+	return d.o.Outside(p) > before
+}
+
 func (d *decider) mismatched() {
+	o, p := d.o, &d.Payment
 	d.Event = PaymentMismatch
-	d.hold(CaseMismatch, cmp.Or(d.e.Amount, d.o.Amount))
+	d.hold(CaseMismatch, cmp.Or(d.e.Amount, o.Amount))
 	if !d.asked() {
 		d.doubt()
 		return
 	}
 	// The provider's own books disagree with ours, and asking again will not change them.
 	d.stopWatching()
-	if d.o.Closable() {
+	// Money that it says it took is recorded as it is, so that it can be refunded or accepted.
+	taken := d.e.Signal == SaysPaid && d.Mismatch == "amount" && p.No != o.PaidBy && o.Returned(p)+o.Returning(p) == 0
+	if taken {
+		d.succeed()
+		p.Amount, p.TradeNo = d.e.Amount.Minor, d.e.TradeNo
+	}
+	if o.Closable() || o.Reason == PaidLate || (taken && o.State == Closed) {
 		d.review(Mismatched)
 	}
 }
@@ -157,7 +185,7 @@ func (d *decider) unknown() {
 	}
 	p.Unknowns++
 	d.keepWatching()
-	if p.Unknowns < OverdueAfter {
+	if p.Unknowns != OverdueAfter {
 		return
 	}
 	d.hold(CaseOverdue, d.o.Amount)

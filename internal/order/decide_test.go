@@ -2,6 +2,7 @@ package order_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func chainIn(state order.State, reason order.Reason, payment order.PaymentState)
 	o := &order.Order{State: state, Reason: reason, ExpiresAt: start.Add(15 * time.Minute), Product: order.Product{Amount: price}}
 	if payment != "" {
 		o.Payments = []order.Payment{{
-			No: "P1", Method: order.Method{Provider: "pay"}, Account: "shop", State: payment, TradeNo: "T1", ExpiresAt: o.ExpiresAt,
+			No: "P1", Method: order.Method{Provider: "pay"}, Account: "shop", Amount: 6800, State: payment, TradeNo: "T1", ExpiresAt: o.ExpiresAt,
 		}}
 	}
 	return order.Chain{Order: o}
@@ -64,7 +65,7 @@ review  paid_late         succeeded  | x      x      x      x         .         
 review  mismatched        processing | x      x      x      x         .           paid+      .       .      closed      failed   failed closed      .!     .
 review  paid_after_cancel succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
 review  chain_paid        succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
-review  refunded_first    succeeded  | x      x      x      x         .           .          .       .      .           .        .      .!          .!     .
+closed  refunded          succeeded  | x      .      x      x         .           .          .       .      .           .        .      .!          .!     .
 `
 
 func TestEveryStateAndSignal(t *testing.T) {
@@ -78,7 +79,7 @@ func TestEveryStateAndSignal(t *testing.T) {
 		for i, s := range signals {
 			chain := chainIn(state, order.Reason(reason), order.PaymentState(payment))
 			if state == order.Paid && payment != "succeeded" {
-				chain.Order.Payments = append(chain.Order.Payments, order.Payment{No: "P0", State: order.PaymentSucceeded})
+				chain.Order.Payments = append(chain.Order.Payments, order.Payment{No: "P0", Amount: 6800, State: order.PaymentSucceeded})
 			}
 			if got := cell(state, order.Decide(chain, says(s.signal, s.source, s.at), s.at)); got != row[4+i] {
 				t.Errorf("%v on %s: got %s, want %s", row[:3], columns[i], got, row[4+i])
@@ -120,7 +121,9 @@ func TestEvidenceThatDoesNotMatchDeliversNothing(t *testing.T) {
 			e := says(order.SaysPaid, source, now)
 			spoil(&e)
 			d := order.Decide(chainIn(order.Paying, "", order.PaymentProcessing), e, now)
-			if cell(order.Paying, d) != want || d.Mismatch != field || !d.Payment.Live() {
+			// Money that the provider itself says it took is recorded, at its own amount.
+			recorded := field == "amount" && source == order.FromQuery
+			if cell(order.Paying, d) != want || d.Mismatch != field || d.Payment.Live() == recorded || (d.Payment.Amount == 6801) != recorded {
 				t.Errorf("wrong %s by %s: %+v", field, source, d)
 			}
 		}
@@ -175,5 +178,55 @@ func TestUnknownAnswersEndInReviewAndNeverClose(t *testing.T) {
 	_, cases := follow(t, chain, order.SaysUnknown)
 	if o := chain.Order; o.State != order.Review || o.LivePayment() == nil || cases == 0 {
 		t.Fatalf("%d cases, order %+v", cases, o)
+	}
+}
+
+func TestOnlyAReviewCanBeSettled(t *testing.T) {
+	want := map[order.Signal]string{order.Release: "paid+", order.Disown: ".", order.WriteOff: "closed", order.Empty: "x", order.GiveUp: "x"}
+	for _, state := range order.States {
+		for signal, inReview := range want {
+			got := cell(state, order.Decide(chainIn(state, "", order.PaymentSucceeded), says(signal, order.FromStaff, now), now))
+			if (state == order.Review && got != inReview) || (state != order.Review && got != "x") {
+				t.Errorf("%s on %s: got %s", signal, state, got)
+			}
+		}
+	}
+}
+
+func TestEveryRefundStateAndSignal(t *testing.T) {
+	signals := []order.Signal{order.SaysRefunded, order.SaysDeclined, order.SaysNotFound, order.SaysUnknown, order.GiveUp}
+	for state, want := range map[order.RefundState]string{
+		order.RefundPending:   "succeeded failed! pending unknown failed",
+		order.RefundUnknown:   "succeeded failed! unknown unknown failed",
+		order.RefundSucceeded: "succeeded succeeded succeeded succeeded succeeded",
+		order.RefundFailed:    "failed! failed failed failed failed",
+	} {
+		var got []string
+		for _, signal := range signals {
+			chain := chainIn(order.Paid, "", order.PaymentSucceeded)
+			chain.Order.Refunds = []order.Refund{{No: "R1", PaymentNo: "P1", Amount: 100, State: state, Attempts: 1}}
+			e := says(signal, order.FromRefund, now)
+			e.RefundNo = "R1"
+			d := order.Decide(chain, e, now)
+			got = append(got, string(d.Refund.State)+strings.TrimPrefix(cell(order.Paid, d), "."))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %v, want %s", state, got, want)
+		}
+	}
+}
+
+func TestSharesOfAFullRefundAddUp(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	for range 2000 {
+		whole, p := random.Int64N(1e12), &order.Payment{Amount: 1 + random.Int64N(1e12)}
+		var refunded, taken int64
+		for refunded < p.Amount {
+			amount := 1 + random.Int64N(p.Amount-refunded)
+			taken, refunded = taken+order.Share(whole, p, refunded, amount), refunded+amount
+		}
+		if taken != whole {
+			t.Fatalf("%d of %d taken back on a payment of %d", taken, whole, p.Amount)
+		}
 	}
 }

@@ -16,6 +16,10 @@ const (
 	OrderExpired    EventKind = "order.expired"
 	OrderCancelled  EventKind = "order.cancelled"
 	OrderSuperseded EventKind = "order.superseded"
+	OrderEmptied    EventKind = "order.refunded"
+	OrderReleased   EventKind = "order.settled"
+	OrderWrittenOff EventKind = "order.written_off"
+	NoteAdded       EventKind = "note.added"
 	BuyerReturned   EventKind = "buyer.returned"
 
 	PaymentStarted         EventKind = "payment.started"
@@ -24,6 +28,9 @@ const (
 	PaymentUnreadable      EventKind = "payment.unknown"
 	PaymentPaid            EventKind = "payment.paid"
 	PaymentRepeated        EventKind = "payment.repeated"
+	PaymentNoticed         EventKind = "payment.noticed"
+	PaymentAttached        EventKind = "payment.attached"
+	PaymentDisowned        EventKind = "payment.disowned"
 	PaymentUnconfirmed     EventKind = "payment.unconfirmed"
 	PaymentConfirmed       EventKind = "payment.confirmed"
 	PaymentPaidTwice       EventKind = "payment.paid_twice"
@@ -36,13 +43,24 @@ const (
 	PaymentRefundedOutside EventKind = "payment.refunded_outside"
 	NoticeUnmatched        EventKind = "notice.unmatched"
 
+	RefundStarted    EventKind = "refund.started"
+	RefundConfirmed  EventKind = "refund.succeeded"
+	RefundRepeated   EventKind = "refund.repeated"
+	RefundRefused    EventKind = "refund.failed"
+	RefundGivenUp    EventKind = "refund.given_up"
+	RefundMissing    EventKind = "refund.not_found"
+	RefundUnreadable EventKind = "refund.unknown"
+	GrantsTakenBack  EventKind = "grants.taken_back"
+	GrantsRestored   EventKind = "grants.restored"
+
 	DeliveryDone      EventKind = "delivery.delivered"
 	DeliveryAttempted EventKind = "delivery.failed"
 	DeliveryWithdrawn EventKind = "delivery.cancelled"
 	Compensated       EventKind = "compensation.granted"
 
-	CaseOpened EventKind = "case.opened"
-	CaseClosed EventKind = "case.closed"
+	CaseOpened   EventKind = "case.opened"
+	CaseClosed   EventKind = "case.closed"
+	CaseAssigned EventKind = "case.assigned"
 
 	RequestMade      EventKind = "request.made"
 	RequestStarted   EventKind = "request.started"
@@ -57,6 +75,7 @@ const (
 // Event is one entry of the append-only history.
 type Event struct {
 	ID        int64     `json:"id"`
+	CaseID    int64     `json:"case_id"`
 	At        time.Time `json:"at"`
 	Kind      EventKind `json:"kind"`
 	Source    Source    `json:"source"`
@@ -64,14 +83,30 @@ type Event struct {
 	Code      string    `json:"code"`
 	PaymentNo string    `json:"payment_no"`
 	// State is the order's new state, if the event moved it.
-	State  State  `json:"state"`
-	Detail Detail `json:"detail"`
+	State   State   `json:"state"`
+	Receipt Receipt `json:"receipt"`
+	Detail  Detail  `json:"detail"`
 }
+
+// Receipt is what became of a notice. Other events have none.
+type Receipt string
+
+// The receipts.
+const (
+	Accepted  Receipt = "accepted"
+	Repeated  Receipt = "repeated"
+	Rejected  Receipt = "rejected"
+	Unmatched Receipt = "unmatched"
+)
+
+// Receipts lists every receipt.
+var Receipts = []Receipt{Accepted, Repeated, Rejected, Unmatched}
 
 // Detail holds what only some events have.
 type Detail struct {
 	Provider   string       `json:"provider,omitempty"`
 	TradeNo    string       `json:"trade_no,omitempty"`
+	RefundNo   string       `json:"refund_no,omitempty"`
 	Money      money.Amount `json:"money,omitzero"`
 	Mismatch   string       `json:"mismatch,omitempty"`
 	Problem    string       `json:"problem,omitempty"`
@@ -81,10 +116,12 @@ type Detail struct {
 	Method     Method       `json:"method,omitzero"`
 	OtherOrder string       `json:"other_order,omitempty"`
 
-	Delivery DeliveryKind `json:"delivery,omitempty"`
-	Credits  int64        `json:"credits,omitempty"`
-	Days     int          `json:"days,omitempty"`
-	Case     CaseKind     `json:"case,omitempty"`
+	Delivery   DeliveryKind `json:"delivery,omitempty"`
+	Credits    int64        `json:"credits,omitempty"`
+	Days       int          `json:"days,omitempty"`
+	Case       CaseKind     `json:"case,omitempty"`
+	Owner      string       `json:"owner,omitempty"`
+	Resolution Resolution   `json:"resolution,omitempty"`
 
 	RequestID int64  `json:"request_id,omitempty"`
 	Action    string `json:"action,omitempty"`

@@ -11,14 +11,16 @@ type Source string
 
 // The sources of events.
 const (
-	FromNotice   Source = "notice"
-	FromQuery    Source = "query"
-	FromClose    Source = "close"
-	FromTimer    Source = "timer"
-	FromMerchant Source = "merchant"
-	FromStaff    Source = "staff"
-	FromBuyer    Source = "buyer"
-	FromSystem   Source = "system"
+	FromNotice      Source = "notice"
+	FromQuery       Source = "query"
+	FromClose       Source = "close"
+	FromRefund      Source = "refund"
+	FromRefundQuery Source = "refund_query"
+	FromTimer       Source = "timer"
+	FromMerchant    Source = "merchant"
+	FromStaff       Source = "staff"
+	FromBuyer       Source = "buyer"
+	FromSystem      Source = "system"
 )
 
 // By is the source of something that a member of staff did, or else Paydesk itself.
@@ -32,7 +34,7 @@ func By(actor string) Source {
 // Signal is something that may move an order.
 type Signal string
 
-// What a provider can say of a payment.
+// What a provider can say of a payment, or of a refund if the evidence names one of ours.
 const (
 	SaysPaid     Signal = "paid"
 	SaysWaiting  Signal = "waiting"
@@ -49,6 +51,20 @@ const (
 	Cancel    Signal = "cancel"
 	Expire    Signal = "expire"
 	Supersede Signal = "supersede"
+	// Empty closes an order in review whose money has all gone back.
+	Empty Signal = "empty"
+)
+
+// What an approved request can ask.
+const (
+	// Release delivers an order in review on the payment that the evidence names.
+	Release Signal = "release"
+	// Disown takes back a success that only a notice claimed and a fresh query denies.
+	Disown Signal = "disown"
+	// WriteOff closes an order in review.
+	WriteOff Signal = "write_off"
+	// GiveUp fails a refund that a fresh query did not find.
+	GiveUp Signal = "give_up"
 )
 
 // Evidence is a signal with all that is known about it.
@@ -59,11 +75,14 @@ type Evidence struct {
 	Actor string
 	// Cancelling is set on the calls that clear an order for a cancel.
 	Cancelling bool
+	// Settling is set on the query before an approved settlement, which decides what becomes of the money.
+	Settling bool
 
 	Provider  string
 	Account   string
 	PaymentNo string
 	TradeNo   string
+	RefundNo  string
 	// Amount is zero if the message names none.
 	Amount money.Amount
 	// Refunded is the running total of refunds, in minor units.
@@ -91,7 +110,7 @@ func mismatch(o *Order, p *Payment, e Evidence) string {
 		return "merchant"
 	case e.Amount.Currency != "" && e.Amount.Currency != o.Currency:
 		return "currency"
-	case claimsAmount && e.Amount.Minor != o.Minor:
+	case claimsAmount && e.Amount.Minor != p.Amount:
 		return "amount"
 	case p.State == PaymentSucceeded && e.Signal == SaysPaid && e.TradeNo != p.TradeNo:
 		return "trade"

@@ -24,8 +24,9 @@ const (
 // States lists every order state.
 var States = []State{Created, Paying, Paid, Failed, Closed, Review}
 
+// Money reaches an order that was never paying only when a stray payment is attached to it.
 var legalMoves = map[State][]State{
-	Created: {Paying, Closed},
+	Created: {Paying, Paid, Closed, Review},
 	Paying:  {Paid, Failed, Closed, Review},
 	Failed:  {Paying, Paid, Closed, Review},
 	Closed:  {Paid, Review},
@@ -36,7 +37,7 @@ var legalMoves = map[State][]State{
 // CanMove reports whether the table allows the move. Staying put is always allowed.
 func CanMove(from, to State) bool { return from == to || slices.Contains(legalMoves[from], to) }
 
-// Reason says why an order is closed or in review.
+// Reason says how an order came to its state.
 type Reason string
 
 // Why an order is closed.
@@ -45,16 +46,25 @@ const (
 	Cancelled Reason = "cancelled"
 	// Superseded: another order of its chain was paid.
 	Superseded Reason = "superseded"
+	// Refunded: its money went back before anything was delivered.
+	Refunded Reason = "refunded"
+	// WrittenOff: two people ended its review without delivering or refunding.
+	WrittenOff Reason = "written_off"
 )
 
-// Why an order is in review. A query can end the first three; only a person ends the others.
+// Why an order is in review. A query can end the first three; only people end the others.
 const (
 	Overdue         Reason = "overdue"
 	PaidLate        Reason = "paid_late"
 	Mismatched      Reason = "mismatched"
 	PaidAfterCancel Reason = "paid_after_cancel"
 	ChainPaid       Reason = "chain_paid"
-	RefundedFirst   Reason = "refunded_first"
+)
+
+// How an order came to be paid, if not in the usual way.
+const (
+	Late    Reason = "late"
+	Settled Reason = "settled"
 )
 
 // Grants are what a product gives its buyer.
@@ -88,6 +98,7 @@ type Order struct {
 	// PaidBy is the number of the payment that bought the entitlement.
 	PaidBy      string    `json:"paid_by"`
 	Replaces    string    `json:"replaces"`
+	ReplacedBy  string    `json:"replaced_by"`
 	FirstID     int64     `json:"first_id"`
 	CreatedAt   time.Time `json:"created_at"`
 	ExpiresAt   time.Time `json:"expires_at"`
@@ -95,6 +106,7 @@ type Order struct {
 	LastQueryAt time.Time `json:"last_query_at"`
 
 	Payments   []Payment  `json:"payments"`
+	Refunds    []Refund   `json:"refunds"`
 	Deliveries []Delivery `json:"deliveries"`
 	Cases      []Case     `json:"cases"`
 }
@@ -158,38 +170,27 @@ func (o *Order) Case(kind CaseKind) *Case {
 	return first(o.Cases, func(c *Case) bool { return c.Kind == kind })
 }
 
-// Received is the sum of the payments that succeeded.
-func (o *Order) Received() money.Amount {
-	sum := money.Amount{Currency: o.Currency}
-	for _, p := range o.Payments {
-		if p.State == PaymentSucceeded {
-			sum.Minor += o.Minor
-		}
-	}
-	return sum
-}
-
-// Refunded is the sum that went back to the buyer.
-func (o *Order) Refunded() money.Amount {
-	sum := money.Amount{Currency: o.Currency}
-	for _, p := range o.Payments {
-		sum.Minor += p.Refunded
-	}
-	return sum
-}
-
-// DueAt is when a timer next has work for the order: a query, or its expiry. It is zero if never.
+// DueAt is when a timer next has work for the order: a query, a refund or its expiry. It is zero if never.
 func (o *Order) DueAt() (due time.Time) {
 	if o.Open() && o.LivePayment() == nil {
 		due = o.ExpiresAt
 	}
-	for _, p := range o.Payments {
-		if !p.NextQueryAt.IsZero() && (due.IsZero() || p.NextQueryAt.Before(due)) {
-			due = p.NextQueryAt
+	consider := func(t time.Time) {
+		if !t.IsZero() && (due.IsZero() || t.Before(due)) {
+			due = t
 		}
+	}
+	for _, p := range o.Payments {
+		consider(p.NextQueryAt)
+	}
+	for _, r := range o.Refunds {
+		consider(r.NextAt)
 	}
 	return due
 }
+
+// TwinGap is how close a user's two orders for one product must be to look like a mistake.
+const TwinGap = 10 * time.Minute
 
 // Chain is an order with the orders that it replaces or is replaced by. A chain delivers once.
 type Chain struct {

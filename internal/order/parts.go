@@ -31,10 +31,15 @@ type Method struct {
 type Payment struct {
 	No string `json:"payment_no"`
 	Method
-	Account  string       `json:"account"`
-	State    PaymentState `json:"state"`
-	TradeNo  string       `json:"trade_no"`
-	Refunded int64        `json:"refunded"`
+	Account string       `json:"account"`
+	State   PaymentState `json:"state"`
+	TradeNo string       `json:"trade_no"`
+	// Amount is the order's price, unless the provider says that it took another.
+	Amount int64 `json:"amount"`
+	// Reported is the highest running total of refunds that the provider has given, ours included.
+	Reported int64 `json:"reported"`
+	// Notices counts the verified notices that said paid.
+	Notices int `json:"notices"`
 	// Queries counts the timer's queries, and Unknowns its unreadable answers in a row.
 	Queries  int `json:"queries"`
 	Unknowns int `json:"unknowns"`
@@ -125,21 +130,47 @@ const (
 	CaseMismatch        CaseKind = "mismatch"
 	CaseUnmatched       CaseKind = "unmatched_notice"
 	CaseOverdue         CaseKind = "outcome_overdue"
+	CaseRefundUnknown   CaseKind = "refund_unknown"
+	CaseRefundFailed    CaseKind = "refund_failed"
 	CaseRefundedOutside CaseKind = "refunded_outside"
+	CaseByHand          CaseKind = "by_hand"
 )
 
 // CaseKinds lists every kind of case.
 var CaseKinds = []CaseKind{
-	CasePaidAfterCancel, CasePaidTwice, CaseUndelivered, CaseMismatch, CaseUnmatched, CaseOverdue, CaseRefundedOutside,
+	CasePaidAfterCancel, CasePaidTwice, CaseUndelivered, CaseMismatch, CaseUnmatched, CaseOverdue,
+	CaseRefundUnknown, CaseRefundFailed, CaseRefundedOutside, CaseByHand,
 }
 
 // Case is work for a person. Its amount is the money at stake.
 type Case struct {
-	ID        int64    `json:"id"`
-	Kind      CaseKind `json:"kind"`
-	Provider  string   `json:"provider"`
-	TradeNo   string   `json:"trade_no"`
-	PaymentNo string   `json:"payment_no"`
+	ID   int64    `json:"id"`
+	Kind CaseKind `json:"kind"`
+	// OrderID is 0 for money that belongs to no order.
+	OrderID   int64  `json:"order_id"`
+	Provider  string `json:"provider"`
+	Account   string `json:"account"`
+	TradeNo   string `json:"trade_no"`
+	PaymentNo string `json:"payment_no"`
 	money.Amount
-	OpenedAt time.Time `json:"opened_at"`
+	Owner      string     `json:"owner"`
+	OpenedAt   time.Time  `json:"opened_at"`
+	ClosedAt   time.Time  `json:"closed_at"`
+	Resolution Resolution `json:"resolution"`
 }
+
+// HoldsMoney reports whether ending the case needs an approved action.
+func (c *Case) HoldsMoney() bool { return c.Minor > 0 }
+
+// Resolution is how a case ended. It is empty while the case is open.
+type Resolution string
+
+// The resolutions.
+const (
+	CauseGone  Resolution = "cause_gone"
+	BySettling Resolution = "settled"
+	Attached   Resolution = "attached"
+	Dismissed  Resolution = "dismissed"
+	// Finished: a person closed a case that held no money.
+	Finished Resolution = "finished"
+)

@@ -1,6 +1,6 @@
 // Package orderdb reads and locks orders, and appends to their history. It changes no order.
 //
-// Locks are taken in this order: a user's new orders, a chain, then staff rows or a user's account.
+// Locks are taken in this order: a user's new orders, a chain, a case, a user's account, staff rows.
 package orderdb
 
 import (
@@ -55,8 +55,8 @@ func read[T any](ctx context.Context, db postgres.Reader, query string, key any)
 	return found, nil
 }
 
-// Append adds an event to an order's history. Order 0 is for a notice that matches none.
+// Append adds an event to an order's history. Order 0 is for a notice that matches none, and for its case.
 func Append(tx *postgres.Tx, orderID int64, e order.Event) {
-	tx.Write("INSERT INTO events (order_id, at, kind, source, actor, code, payment_no, state, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		bun.NullZero(orderID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, postgres.JSON(e.Detail))
+	tx.Write("INSERT INTO events (order_id, case_id, at, kind, source, actor, code, payment_no, state, receipt, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		bun.NullZero(orderID), bun.NullZero(e.CaseID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, postgres.JSON(e.Detail))
 }

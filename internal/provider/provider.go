@@ -31,7 +31,12 @@ type Provider interface {
 	// Close stops a waiting payment. It says closed, not found, or unknown.
 	Close(ctx context.Context, p *order.Payment) order.Evidence
 
-	// ReadNotice verifies the body of a callback. An error means that nothing in it can be trusted.
+	// Refund says refunded, declined or unknown. Sending the same number again never refunds twice.
+	Refund(ctx context.Context, p *order.Payment, refundNo string, amount money.Amount) order.Evidence
+	// QueryRefund says refunded, not found or unknown.
+	QueryRefund(ctx context.Context, p *order.Payment, refundNo string, amount money.Amount) order.Evidence
+
+	// ReadNotice verifies the body of a callback. Its error is a Rejection.
 	ReadNotice(body []byte) (order.Evidence, error)
 	// Answer is the body that tells the provider whether a notice was stored.
 	Answer(stored bool) string
@@ -43,3 +48,16 @@ type Links struct {
 	Return   string
 	Checkout string
 }
+
+// Why a notice is rejected.
+const (
+	Malformed    = "malformed"
+	Unsigned     = "unsigned"
+	BadSignature = "bad_signature"
+	NotANotice   = "not_a_notice"
+)
+
+// Rejection is a notice that cannot be trusted, with what it claims.
+type Rejection struct{ Reason, PaymentNo, Digest string }
+
+func (r Rejection) Error() string { return r.Reason }

@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"reflect"
 	"sync"
 	"time"
 )
@@ -34,8 +35,10 @@ type Faults struct {
 	Delay  time.Duration
 	// Reorder holds a notice back until the next one has gone.
 	Reorder bool
-	// Timeout leaves queries and closes unanswered, and Busy answers them with a system error.
+	// Timeout leaves gateway calls unanswered, and Busy answers them with a system error.
 	Timeout, Busy bool
+	// LoseRefundReply makes a refund and then hangs up. ShortOfFunds refuses refunds.
+	LoseRefundReply, ShortOfFunds bool
 }
 
 // Trade is a payment as Alipay knows it.
@@ -46,6 +49,8 @@ type Trade struct {
 	Instalments             string
 	NotifyURL, ReturnURL    string
 	Expires, PaidAt         time.Time
+	// Refunds holds each refund in fen, by its request number.
+	Refunds map[string]int64
 }
 
 // Alipay is a stand-in gateway and cashier.
@@ -142,7 +147,7 @@ func (a *Alipay) change(outTradeNo string, edit func(*Trade) error) (Trade, erro
 	if trade.Status != "" && trade.TradeNo == "" {
 		trade.TradeNo = fmt.Sprintf("%s22001%015d", a.now().In(chinaTime).Format("20060102"), rand.Int64N(1e15))
 	}
-	if *trade != before {
+	if !reflect.DeepEqual(*trade, before) {
 		err = errors.Join(err, json.NewEncoder(a.journal).Encode(trade))
 	}
 	return *trade, err

@@ -12,27 +12,34 @@ import (
 )
 
 type business struct {
-	OutTradeNo  string `json:"out_trade_no"`
-	TotalAmount string `json:"total_amount"`
-	Subject     string `json:"subject"`
-	ProductCode string `json:"product_code"`
-	TimeExpire  string `json:"time_expire"`
-	Extend      struct {
+	OutTradeNo   string `json:"out_trade_no"`
+	TotalAmount  string `json:"total_amount"`
+	Subject      string `json:"subject"`
+	ProductCode  string `json:"product_code"`
+	TimeExpire   string `json:"time_expire"`
+	OutRequestNo string `json:"out_request_no"`
+	RefundAmount string `json:"refund_amount"`
+	Extend       struct {
 		Term string `json:"hb_fq_num"`
 	} `json:"extend_params"`
 }
 
 type result struct {
-	Code        string `json:"code"`
-	Msg         string `json:"msg"`
-	SubCode     string `json:"sub_code,omitempty"`
-	SubMsg      string `json:"sub_msg,omitempty"`
-	OutTradeNo  string `json:"out_trade_no,omitempty"`
-	TradeNo     string `json:"trade_no,omitempty"`
-	TradeStatus string `json:"trade_status,omitempty"`
-	TotalAmount string `json:"total_amount,omitempty"`
-	SendPayDate string `json:"send_pay_date,omitempty"`
-	BuyerLogon  string `json:"buyer_logon_id,omitempty"`
+	Code         string `json:"code"`
+	Msg          string `json:"msg"`
+	SubCode      string `json:"sub_code,omitempty"`
+	SubMsg       string `json:"sub_msg,omitempty"`
+	OutTradeNo   string `json:"out_trade_no,omitempty"`
+	TradeNo      string `json:"trade_no,omitempty"`
+	TradeStatus  string `json:"trade_status,omitempty"`
+	TotalAmount  string `json:"total_amount,omitempty"`
+	SendPayDate  string `json:"send_pay_date,omitempty"`
+	FundChange   string `json:"fund_change,omitempty"`
+	RefundFee    string `json:"refund_fee,omitempty"`
+	OutRequestNo string `json:"out_request_no,omitempty"`
+	RefundAmount string `json:"refund_amount,omitempty"`
+	RefundStatus string `json:"refund_status,omitempty"`
+	BuyerLogon   string `json:"buyer_logon_id,omitempty"`
 }
 
 func failure(subCode, subMsg string) result {
@@ -77,13 +84,20 @@ func (a *Alipay) gateway(w http.ResponseWriter, r *http.Request) {
 	}
 	answer := result{Code: "20000", Msg: "Service Currently Unavailable", SubCode: "isp.unknow-error", SubMsg: "系统繁忙"}
 	if !faults.Busy {
-		answer = a.answer(method, content)
+		answer = a.answer(method, content, faults)
+	}
+	if answer.FundChange == "Y" {
+		// The notice may well overtake the reply.
+		a.announceRefund(a.Trade(content.OutTradeNo), content.OutRequestNo)
+		if faults.LoseRefundReply {
+			panic(http.ErrAbortHandler)
+		}
 	}
 	text, _ := json.Marshal(answer)
 	_, _ = io.WriteString(w, a.Reply(method, strings.ReplaceAll(string(text), "/", `\/`)))
 }
 
-func (a *Alipay) answer(method string, content business) (answer result) {
+func (a *Alipay) answer(method string, content business, faults Faults) (answer result) {
 	answer = failure("ACQ.TRADE_NOT_EXIST", "交易不存在")
 	_, _ = a.change(content.OutTradeNo, func(t *Trade) error {
 		success := result{Code: "10000", Msg: "Success", OutTradeNo: t.OutTradeNo, TradeNo: t.TradeNo}
@@ -95,6 +109,10 @@ func (a *Alipay) answer(method string, content business) (answer result) {
 			if !t.PaidAt.IsZero() {
 				answer.SendPayDate = t.PaidAt.In(chinaTime).Format(timeLayout)
 			}
+		case method == "alipay.trade.refund":
+			answer = refund(t, content, faults.ShortOfFunds)
+		case method == "alipay.trade.fastpay.refund.query":
+			answer = queryRefund(t, content)
 		case method == "alipay.trade.close" && t.Status == "WAIT_BUYER_PAY":
 			t.Status, answer = "TRADE_CLOSED", success
 		case method == "alipay.trade.close":

@@ -33,7 +33,7 @@ func Handler(a *Alipay, m *Merchant) http.Handler {
 		}
 		a.SetFaults(Faults{
 			Drop: on("drop"), Repeat: count("repeat", 20), Delay: time.Duration(count("delay", 3600)) * time.Second,
-			Reorder: on("reorder"), Timeout: on("timeout"), Busy: on("busy"),
+			Reorder: on("reorder"), Timeout: on("timeout"), Busy: on("busy"), LoseRefundReply: on("lose"), ShortOfFunds: on("short"),
 		})
 		m.SetDown(on("down"))
 		http.Redirect(w, r, "/?saved", http.StatusSeeOther)

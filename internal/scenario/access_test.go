@@ -29,7 +29,9 @@ func (w *world) routes() (routes []string) {
 			return nil
 		}
 		for _, act := range action.Names() {
-			routes = append(routes, strings.Replace(name, "{name}", act, 1))
+			if onCase := act == "attach" || act == "dismiss"; onCase == strings.Contains(name, "/cases/") {
+				routes = append(routes, strings.Replace(name, "{name}", act, 1))
+			}
 		}
 		return nil
 	}))
@@ -57,6 +59,17 @@ var allowed = map[string]string{
 	"GET /orders/{order_no}/actions/retry-fulfillment": doers, "POST /orders/{order_no}/actions/retry-fulfillment": doers,
 	"GET /orders/{order_no}/actions/close": doers, "POST /orders/{order_no}/actions/close": doers,
 	"GET /orders/{order_no}/actions/compensate": doers, "POST /orders/{order_no}/actions/compensate": doers,
+	"GET /orders/{order_no}/actions/refund": doers, "POST /orders/{order_no}/actions/refund": doers,
+	"GET /orders/{order_no}/actions/settle": doers, "POST /orders/{order_no}/actions/settle": doers,
+	"GET /orders/{order_no}/actions/reissue": doers, "POST /orders/{order_no}/actions/reissue": doers,
+	"GET /cases/{id}/actions/attach": doers, "POST /cases/{id}/actions/attach": doers,
+	"GET /cases/{id}/actions/dismiss": doers, "POST /cases/{id}/actions/dismiss": doers,
+
+	"GET /cases": readers, "GET /cases/{id}": readers, "GET /inbox": readers, "POST /views": readers, "POST /views/delete": readers,
+	"POST /orders/{order_no}/notes": doers, "POST /orders/{order_no}/cases": doers, "POST /cases/{id}/notes": doers,
+	"POST /cases/{id}/take": doers, "POST /cases/{id}/hand-over": doers, "POST /cases/{id}/close": doers,
+	"GET /runbooks/{kind}": "lead", "POST /runbooks/{kind}": "lead",
+
 	"POST /approvals/{id}/approve": "lead", "POST /approvals/{id}/reject": "lead",
 	"POST /approvals/{id}/withdraw": "", // Only its requester, who is none of these.
 
@@ -65,7 +78,8 @@ var allowed = map[string]string{
 
 func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 	w := newWorld(t)
-	no, _ := w.paid("u1", "credits")
+	no, payment := w.paid("u1", "credits")
+	w.notify(payment, "total_amount", "1.00")
 	requester := w.staff("agent9")
 	for _, role := range strings.Fields(allFour) {
 		w.staff(role)
@@ -85,7 +99,7 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 				visitor.Person = must(w.LogIn(w.ctx, role+"@example.com", password))
 			}
 			id := strings.TrimPrefix(requester.askCredits(no, "1"), "/approvals/")
-			path := variable.ReplaceAllString(strings.NewReplacer("{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
+			path := variable.ReplaceAllString(strings.NewReplacer("/cases/{id}", "/cases/1", "{kind}", "mismatch", "{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
 			before := w.refusals(role)
 			reply := visitor.whole(must(rig.Do(w.ctx, visitor.Jar, method, w.URL+path, "")))
 

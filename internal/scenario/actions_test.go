@@ -26,7 +26,7 @@ func TestCompensationUnderApproval(t *testing.T) {
 	equal(w, "credits before approval", w.credits("u1"), 1000)
 	agent.sees("/approvals", "Grant 1,200 credits", "Waiting for approval")
 	w.holds(lead.get("/approvals").Body, `href="`+request+`"`)
-	lead.sees("/orders/"+no, "agent@example.com is waiting for approval")
+	lead.sees("/orders/"+no, "requested by agent@example.com, waiting")
 	lead.sees(request, "延迟 <b>到账</b>", "T-1", "Balance: 1,000 → 2,200")
 
 	lead.approve(request)
@@ -127,7 +127,7 @@ func TestCompensationInPlaceCancelsTheDelivery(t *testing.T) {
 	w.pass(7 * 24 * time.Hour)
 	w.is(no, "paid succeeded webhook:cancelled")
 	equal(w, "attempts", len(w.Merchant.Messages(no)), attempts)
-	agent.sees("/orders/"+no, "compensated in place of delivery")
+	agent.sees("/orders/"+no, "Paid, delivery cancelled", "Grant 900 credits in place of delivery")
 }
 
 func TestCompensationInPlaceWaitsForAnAttemptUnderWay(t *testing.T) {

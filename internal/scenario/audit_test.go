@@ -113,33 +113,49 @@ func TestRecordsRefuseEdits(t *testing.T) {
 // Each edit breaks one promise behind the product's back.
 func TestCheckFindsEachBreach(t *testing.T) {
 	for edit, want := range map[string]string{
-		"DELETE FROM deliveries WHERE kind = 'webhook'":                                   "promise 1 (No stranded money): order task: it is paid, but an entitlement has no delivery",
-		"UPDATE cases SET closed_at = now() WHERE kind = 'undelivered'":                   "webhook of order task: it is undelivered",
-		"UPDATE cases SET closed_at = now() WHERE kind = 'paid_after_cancel'":             "of order cancelled: it succeeded, but bought nothing",
-		"DELETE FROM cases WHERE order_id IS NULL":                                        "it matched no payment",
-		"UPDATE deliveries SET state = 'cancelled' WHERE kind = 'webhook'":                "nothing given in its place",
-		"UPDATE payments SET next_query_at = NULL":                                        "of order open: its outcome is open",
-		"UPDATE orders SET due_at = NULL":                                                 "order open: it is unfinished",
-		"UPDATE accounts SET credits = credits + 1":                                       "promise 2 (Once): user u1",
-		"UPDATE accounts SET member_until = now()":                                        "promise 2 (Once): user u1",
-		"UPDATE deliveries SET state = 'pending', next_attempt_at = now()":                "no delivery accounts for",
-		"UPDATE orders SET credits = 5 WHERE order_no = 'credits'":                        "does not hold what was sold",
-		"UPDATE orders SET first_id = 1 WHERE order_no = 'task'":                          "delivered more than once",
-		"UPDATE orders SET state = 'paid' WHERE order_no = 'open'":                        "without a payment that succeeded",
-		"UPDATE payments SET state = 'failed' WHERE state = 'processing'":                 "promise 3",
-		"UPDATE orders SET state = 'closed', reason = 'expired' WHERE order_no = 'open'":  "promise 3",
-		"UPDATE requests SET decider_role = 'agent'":                                      "promise 4",
-		"UPDATE requests SET state = 'void'":                                              "no approved request accounts for",
-		"SET session_replication_role = replica; DELETE FROM audit WHERE request_id <> 0": "missing from the audit log",
-		"UPDATE orders SET state = 'review' WHERE order_no = 'open'":                      "its history ends in",
-		"ALTER TABLE audit DISABLE TRIGGER append_only":                                   "promise 5 (The record can be trusted): table audit",
+		"DELETE FROM deliveries WHERE kind = 'webhook'":                                       "promise 1 (No stranded money): order task: it is paid, but an entitlement has no delivery",
+		"UPDATE cases SET closed_at = now() WHERE kind = 'undelivered'":                       "webhook of order task: it is undelivered",
+		"UPDATE cases SET closed_at = now() WHERE kind = 'paid_after_cancel'":                 "of order cancelled: it succeeded, but bought nothing",
+		"DELETE FROM cases WHERE order_id IS NULL":                                            "it matched no payment",
+		"UPDATE deliveries SET state = 'cancelled' WHERE kind = 'credits'":                    "nothing given in its place",
+		"UPDATE payments SET next_query_at = NULL":                                            "of order open: its outcome is open",
+		"UPDATE orders SET due_at = NULL":                                                     "order open: it is unfinished",
+		"UPDATE accounts SET credits = credits + 1":                                           "promise 2 (Once): user u1",
+		"UPDATE accounts SET member_until = now()":                                            "promise 2 (Once): user u1",
+		"UPDATE deliveries SET state = 'pending', next_attempt_at = now()":                    "no delivery accounts for",
+		"UPDATE orders SET credits = 5 WHERE order_no = 'credits'":                            "does not hold what was sold",
+		"UPDATE orders SET first_id = 1 WHERE order_no = 'task'":                              "delivered more than once",
+		"UPDATE orders SET state = 'paid' WHERE order_no = 'open'":                            "without a payment that succeeded",
+		"UPDATE payments SET state = 'failed' WHERE state = 'processing'":                     "promise 3",
+		"UPDATE orders SET state = 'closed', reason = 'expired' WHERE order_no = 'open'":      "promise 3",
+		"UPDATE refunds SET state = 'pending'":                                                "it is unfinished, with no next attempt",
+		"UPDATE refunds SET state = 'failed'":                                                 "it failed, was not made again",
+		"UPDATE refunds SET state = 'failed', credits = 0":                                    "it ended without a definite answer",
+		"UPDATE refunds SET amount = 9999":                                                    "more is refunded than it brought",
+		"UPDATE refunds SET amount = 1":                                                       "it is not what was approved",
+		"UPDATE refunds SET credits = 1":                                                      "does not hold what it takes back",
+		"DELETE FROM refunds":                                                                 "takes back what no refund",
+		"UPDATE payments SET reported = amount WHERE state = 'succeeded'":                     "though all its money went back",
+		"UPDATE payments SET reported = 5000":                                                 "refunded outside Paydesk, and no case",
+		"UPDATE orders SET reason = 'written_off' WHERE order_no = 'cancelled'":               "its review was ended without",
+		"UPDATE cases SET closed_at = now(), resolution = 'dismissed'":                        "it held money, and was ended without",
+		"UPDATE cases SET resolution = 'attached' WHERE order_id IS NULL":                     "attached to no order",
+		"SET session_replication_role = replica; DELETE FROM audit WHERE action = 'add-note'": "a note that the audit log does not have",
+		"UPDATE requests SET decider_role = 'agent'":                                          "promise 4",
+		"UPDATE requests SET state = 'void'":                                                  "no approved request accounts for",
+		"SET session_replication_role = replica; DELETE FROM audit WHERE request_id <> 0":     "missing from the audit log",
+		"UPDATE orders SET state = 'review' WHERE order_no = 'open'":                          "its history ends in",
+		"ALTER TABLE audit DISABLE TRIGGER append_only":                                       "promise 5 (The record can be trusted): table audit",
 	} {
 		t.Run(want, func(t *testing.T) {
 			w := newWorld(t)
 			w.Merchant.SetDown(true)
 			_, payment := w.paid("u1", "credits", `"order_no":"credits"`)
 			w.paid("u1", "task", `"order_no":"task"`)
-			w.staff("lead").approve(w.staff("agent").askCredits("credits", "5"))
+			agent, lead := w.staff("agent"), w.staff("lead")
+			lead.approve(agent.askCredits("credits", "5"))
+			lead.approve(agent.askRefund("credits", "6.80"))
+			agent.post("/orders/credits/notes", "note", "hello")
 			w.notify(payment, "out_trade_no", "NOT_OURS", "trade_no", "T9")
 			_, payment = w.paying("u1", "credits", `"order_no":"cancelled"`)
 			w.api(http.MethodPost, "/orders/cancelled/close", "")

@@ -6,8 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/width"
 )
@@ -35,7 +37,7 @@ func TestPastedIdentifiers(t *testing.T) {
 			equal(w, fmt.Sprintf("%q", pasted), agent.search(pasted), page)
 		}
 	}
-	for _, harmless := range []string{"", "%", "_", "Shop-2027_a_", "Shop%", "'; --", `\`, `{"a"}`, "?", "\x00", "\xff", "<script>"} {
+	for _, harmless := range []string{"", "%", "_", "Shop-2027_a_", "Shop-2027_a", "Shop%", "'; --", `\`, `{"a"}`, "?", "\x00", "\xff", "<script>"} {
 		equal(w, fmt.Sprintf("%q", harmless), agent.search(harmless), "200")
 	}
 	equal(w, "too long", agent.search(strings.Repeat("a", 2001)), "400")
@@ -140,4 +142,59 @@ func TestRoundTrips(t *testing.T) {
 			t.Errorf("%s takes %d round trips; the budget is %d", c.what, trips, c.most)
 		}
 	}
+}
+
+func TestFindingWithoutANumber(t *testing.T) {
+	w := newWorld(t)
+	agent := w.staff("agent")
+	w.Clock.Set(time.Date(2027, 3, 31, 6, 30, 0, 0, time.UTC))
+	no, _ := w.paid("u1", "credits", `"order_no":"SHOP-1001"`, `"email":"Li@example.com"`)
+	dearer, _ := w.paid("u2", "pro", `"order_no":"SHOP-1002"`, `"email":"two@example.com"`)
+	w.pass(3 * time.Hour)
+	later, _ := w.paid("u3", "credits", `"order_no":"1001"`, `"email":"two@example.com"`)
+
+	found := func(path string) string {
+		body := agent.get(path).Body
+		return strings.Join(slices.DeleteFunc([]string{no, dearer, later}, func(no string) bool { return !strings.Contains(body, `"/orders/`+no+`"`) }), " ")
+	}
+	for text, want := range map[string]string{
+		"68.00": no + " " + later, "¥99": dearer, "68 14:10": no, "2027/3/31 17:45 68元": later, "2027年3月31日 14:30:12 -68.00": no,
+		"68.00 2027-03-30": "", "CNY 68.00 2027-03-31": no + " " + later,
+	} {
+		equal(w, text, found(agent.search(text)), want)
+	}
+	equal(w, "by e-mail", agent.search("from: li@EXAMPLE.com"), "/orders/"+no)
+	equal(w, "an e-mail with two orders", found("/search?q=two@example.com"), dearer+" "+later)
+	equal(w, "by the start", found("/search?q=shop-100"), no+" "+dearer)
+	equal(w, "a short number in a sentence", agent.search("I bought 1001 credits"), "200")
+	w.holds(agent.get("/orders?amount=1.005").Body, "Amount: &#34;1.005&#34;", `value="1.005"`)
+	w.holds(agent.get("/orders?around=noon").Body, "Within an hour of: Write it as")
+}
+
+func TestTwoOrdersWithinMinutesArePointedOut(t *testing.T) {
+	w := newWorld(t)
+	agent := w.staff("agent")
+	w.paid("u1", "credits")
+	w.pass(time.Hour)
+	first, firstPayment := w.paid("u1", "credits")
+	w.paid("u1", "pro")
+	equal(w, "before the second", strings.Contains(agent.get("/users/u1").Body, "Two orders"), false)
+	w.pass(150 * time.Second)
+	second, secondPayment := w.paid("u1", "credits")
+	agent.sees("/users/u1", "within 3 minutes. Both were paid. "+first+" · "+second, w.Alipay.Trade(firstPayment).TradeNo, w.Alipay.Trade(secondPayment).TradeNo)
+	agent.sees("/orders/"+second, "so was a second order", first)
+}
+
+func TestSavedViews(t *testing.T) {
+	w := newWorld(t)
+	agent, colleague := w.staff("agent"), w.staff("agent2")
+	const path = "/orders?amount=68&state=review"
+	w.holds(agent.get("/orders?state=review&from=&amount=68&before=1-1").Body, `name="path" value="`+html.EscapeString(path)+`"`)
+	equal(w, "saving", agent.post("/views", "name", "待核验 <68>", "path", path).Header.Get("Location"), path)
+	agent.sees("/cases", "待核验 <68>")
+	agent.sees(path, "Delete view")
+	equal(w, "a colleague sees it", strings.Contains(colleague.get("/cases").Body, "待核验 &lt;"), false)
+	equal(w, "another site", agent.post("/views", "name", "x", "path", "//evil.example/orders").Status, http.StatusBadRequest)
+	agent.post("/views/delete", "name", "待核验 <68>", "path", path)
+	agent.sees(path, "Save as view")
 }

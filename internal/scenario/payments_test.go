@@ -42,7 +42,7 @@ func TestLostNoticeIsFoundByTheWorkers(t *testing.T) {
 	no, payment := w.paying("u1", "credits")
 	w.payQuietly(payment)
 	w.eventually("delivery", func() bool { return w.story(no) == delivered })
-	w.staff("agent").sees("/orders/"+no, "found by query: no notice came", "Paid and delivered")
+	w.staff("agent").sees("/orders/"+no, "found by query: no notice had come", "Paid and delivered")
 }
 
 func TestLostNoticeIsFoundWithin30SecondsInTheFirstMinutes(t *testing.T) {
@@ -160,7 +160,7 @@ func TestPaidAfterExpiry(t *testing.T) {
 	w.ok(w.Alipay.PayLate(payment))
 	w.notify(payment)
 	w.is(no, "review succeeded")
-	w.staff("agent").sees("/orders/"+no, "Paid after it expired", replacement)
+	w.staff("agent").sees("/orders/"+no, "Paid late", replacement)
 	w.pass(0)
 	w.is(no, delivered)
 	w.is(replacement, "closed closed")
@@ -341,8 +341,8 @@ func TestSignedNoticesThatAreNotWhatTheySeem(t *testing.T) {
 		{[]string{"seller_id", "2088999"}, "mismatch", "another app or seller"},
 		{[]string{"app_id", "9021999"}, "mismatch", "another app or seller"},
 		{[]string{"total_amount", "0.68"}, "mismatch", "It says CNY 0.68; the order is CNY 68.00"},
-		{[]string{"total_amount", "68.005"}, "mismatch", "The amount does not match"},
-		{[]string{"trans_currency", "USD"}, "mismatch", "The currency does not match"},
+		{[]string{"total_amount", "68.005"}, "mismatch", "the amount does not match"},
+		{[]string{"trans_currency", "USD"}, "mismatch", "the currency does not match"},
 	} {
 		no, payment := w.paying(fmt.Sprint("u", i), "credits")
 		w.notify(payment, c.changes...)
@@ -359,7 +359,7 @@ func TestSignedNoticesThatAreNotWhatTheySeem(t *testing.T) {
 	for range 2 {
 		w.notify(payment, "out_trade_no", "NOT_OURS", "trade_no", "2027000011")
 	}
-	agent.sees("/search?q=2027000011", "Unmatched notice", "CNY 68.00", "NOT_OURS")
+	agent.sees(agent.search("2027000011"), "Unmatched notice", "CNY 68.00", "NOT_OURS")
 	equal(w, "unmatched cases", w.text("SELECT count(*) FROM cases WHERE order_id IS NULL"), "1")
 	equal(w, "deliveries", w.text("SELECT count(*) FROM deliveries"), "0")
 }
@@ -370,7 +370,7 @@ func TestPaymentThatWasAlreadyRefundedIsNotDelivered(t *testing.T) {
 	w.notify(payment, "trade_status", "TRADE_CLOSED", "refund_fee", "68.00", "out_biz_no", "R1")
 	w.notify(payment)
 	w.pass(time.Minute)
-	w.is(no, "review succeeded case:refunded_outside")
+	w.is(no, "closed succeeded case:refunded_outside")
 	equal(w, "amount_refunded", w.get(no).Refunded, 6800)
 }
 
@@ -435,7 +435,7 @@ func TestBuyerPages(t *testing.T) {
 	w := newWorld(t)
 	no := w.order("u1", "credits", `"return_url":"https://shop.example/done"`)
 	buyer := person{rig.Person{URL: w.get(no).CheckoutURL}, w}
-	buyer.sees("", "CNY 68.00", "Huabei × 6")
+	buyer.sees("", "CNY 68.00", "Huabei, 6 instalments")
 	cashier := buyer.post("", "method", "alipay wap 6").Header.Get("Location")
 	equal(w, "a second click", buyer.post("", "method", "alipay page 0").Header.Get("Location"), cashier)
 	w.holds(words(must(rig.Do(w.ctx, nil, http.MethodGet, cashier, "")).Body), "¥68.00", "× 6")
@@ -473,7 +473,7 @@ func TestOldNoticeDoesNotOverrideANewerQuery(t *testing.T) {
 	w.pass(time.Minute)
 	w.notify(payment)
 	w.pass(time.Hour)
-	w.is(no, "review succeeded case:refunded_outside")
+	w.is(no, "closed succeeded case:refunded_outside")
 }
 
 func TestRefundNoticeLeadsToALostLatePayment(t *testing.T) {

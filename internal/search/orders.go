@@ -1,8 +1,8 @@
 package search
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -11,7 +11,6 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
-	"paydesk/internal/ledger"
 	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/period"
@@ -23,6 +22,7 @@ type Row struct {
 	ID     int64  `json:"id"`
 	No     string `json:"order_no"`
 	UserID string `json:"user_id"`
+	SKU    string `json:"sku"`
 	Name   string `json:"name"`
 	money.Amount
 	State      order.State           `json:"state"`
@@ -39,6 +39,8 @@ type Filter struct {
 	State    order.State
 	UserID   string
 	From, To string
+	// Amount is in major units, and Around is a time within an hour of which the order was made.
+	Amount, Around string
 	// WithCase keeps the orders that have an open case.
 	WithCase bool
 }
@@ -54,6 +56,9 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	}
 	query := db.NewSelect().Table("orders").Column("id").Limit(postgres.PageSize + 1)
 	days.Restrict(query, "created_at")
+	if err := cmp.Or(f.restrictTime(query, zone), f.restrictAmount(ctx, db, query)); err != nil {
+		return page, err
+	}
 	if f.State != "" {
 		if !slices.Contains(order.States, f.State) {
 			return page, fault.Field("state", "one_of", "created, paying, paid, failed, closed, review")
@@ -61,7 +66,7 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 		query.Where("state = ?", f.State)
 	}
 	if f.UserID != "" {
-		query.Where("user_id = ?", f.UserID)
+		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
 	}
 	if f.WithCase {
 		// By id, the index of open cases gives the order, so nothing needs sorting.
@@ -81,44 +86,4 @@ func upperBound(id int64) int64 {
 		return math.MaxInt64
 	}
 	return id
-}
-
-// LedgerRow is a ledger entry in a list.
-type LedgerRow struct {
-	ID          int64       `json:"id"`
-	At          time.Time   `json:"at"`
-	Kind        ledger.Kind `json:"kind"`
-	OrderNo     string      `json:"order_no"`
-	Credits     int64       `json:"credits"`
-	Days        int         `json:"days"`
-	Balance     int64       `json:"balance"`
-	MemberUntil time.Time   `json:"member_until"`
-}
-
-// User is an account with its newest orders and a page of its ledger.
-type User struct {
-	ledger.Account
-	Orders postgres.Page[Row]
-	Ledger postgres.Page[LedgerRow]
-}
-
-// ReadUser loads a user and logs the look, in one round trip. before pages the ledger.
-func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID string, before postgres.Cursor) (User, error) {
-	var found struct {
-		Account ledger.Account `json:"account"`
-		Orders  []Row          `json:"orders"`
-		Ledger  []LedgerRow    `json:"ledger"`
-	}
-	err := audit.Look(ctx, db, by, audit.Entry{Action: audit.ViewUser, UserID: userID}, &found,
-		"read_user(?, ?, ?)", userID, upperBound(before.ID), postgres.PageSize+1)
-	if errors.Is(err, postgres.ErrNotFound) {
-		return User{}, fault.New(fault.NotFound, "no_user")
-	}
-	if err != nil {
-		return User{}, fmt.Errorf("read a user: %w", err)
-	}
-	return User{
-		Account: found.Account, Orders: postgres.NewPage(found.Orders, Row.cursor),
-		Ledger: postgres.NewPage(found.Ledger, func(r LedgerRow) postgres.Cursor { return postgres.Cursor{At: r.At, ID: r.ID} }),
-	}, nil
 }

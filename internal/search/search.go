@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,6 +25,9 @@ const (
 	// MaxText is room for a pasted message from a buyer.
 	MaxText  = 2000
 	maxWords = 40
+	// Fewer characters than minPrefix would list half the orders, and fewer digits than minNumber are no identifier in a sentence.
+	minPrefix = 4
+	minNumber = 8
 )
 
 // Results are the records that some text names.
@@ -32,6 +36,10 @@ type Results struct {
 	Users  []string
 	// Unmatched are cases for a provider's trade that belongs to no order.
 	Unmatched []order.Case
+	// ByPrefix is set if the orders only start with the text.
+	ByPrefix bool
+	// Filter is set if the text named no record, and reads as an amount and perhaps a time.
+	Filter *Filter
 	// Cleaned is the text as it was read.
 	Cleaned string
 }
@@ -47,9 +55,9 @@ type match struct {
 	Case  *order.Case `json:"case"`
 }
 
-// Find looks for order numbers, payment numbers, provider trade numbers and users in pasted text.
+// Find looks for the numbers of orders, payments, trades and refunds, for users and for buyers' e-mail in pasted text.
 // A match on the whole text hides matches on its words, and one in the same letter case hides the others.
-func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string) (Results, error) {
+func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string, now time.Time) (Results, error) {
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.Search}); err != nil {
 		return Results{}, err
 	}
@@ -74,6 +82,19 @@ func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string) (Re
 		case m.User != "" && !slices.Contains(results.Users, m.User):
 			results.Users = append(results.Users, m.User)
 		}
+	}
+	if results.Count() > 0 {
+		return results, nil
+	}
+	if results.Filter = asAmountAndTime(results.Cleaned, now); results.Filter != nil || len(strings.TrimRight(results.Cleaned, ".*")) < minPrefix {
+		return results, nil
+	}
+	results.ByPrefix = true
+	err := db.Read(ctx, &results.Orders, `SELECT read_rows(ARRAY(SELECT id FROM orders
+		WHERE lower(order_no) ~>=~ lower(?0) AND lower(order_no) ~<~ (lower(?0) || '~') ORDER BY lower(order_no) USING ~>~ LIMIT ?1))`,
+		strings.TrimRight(results.Cleaned, ".*"), postgres.PageSize)
+	if err != nil {
+		return results, fmt.Errorf("search by prefix: %w", err)
 	}
 	return results, nil
 }
@@ -113,8 +134,9 @@ func candidates(text, cleaned string) (whole, words []string) {
 		}
 	}
 	for _, word := range identifier.FindAllString(cleaned, -1) {
-		// A plain word in a sentence is most likely just a word.
-		if len(words) < maxWords && strings.ContainsAny(word, "0123456789_@") && !slices.Contains(whole, word) && !slices.Contains(words, word) {
+		// A plain word or a short number in a sentence is most likely just that.
+		plain := !strings.ContainsAny(word, "0123456789_@") || (len(word) < minNumber && strings.Trim(word, "0123456789.") == "")
+		if len(words) < maxWords && !plain && !slices.Contains(whole, word) && !slices.Contains(words, word) {
 			words = append(words, word)
 		}
 	}

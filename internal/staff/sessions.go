@@ -25,7 +25,8 @@ type Session struct {
 	Member
 	ExpiresAt time.Time `json:"expires_at"`
 	// Waiting counts other people's pending requests, up to 99.
-	Waiting int `json:"waiting"`
+	Waiting int    `json:"waiting"`
+	Views   []View `json:"views"`
 }
 
 // Sessions are scs sessions in PostgreSQL.

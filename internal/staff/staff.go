@@ -99,6 +99,18 @@ func (d *Directory) List(ctx context.Context, by authz.Actor) (members []Member,
 	return members, err
 }
 
+// Able lists the addresses of the people who hold a permission.
+func Able(ctx context.Context, db postgres.Reader, p authz.Permission) (emails []string, err error) {
+	var everyone []authz.Actor
+	err = db.Read(ctx, &everyone, "SELECT coalesce(json_agg(s ORDER BY email), '[]') FROM (SELECT email, role, disabled FROM staff) s")
+	for _, person := range everyone {
+		if person.Can(p) {
+			emails = append(emails, person.Email)
+		}
+	}
+	return emails, err
+}
+
 // SetTimeZone saves the zone that a person reads times in.
 func (d *Directory) SetTimeZone(ctx context.Context, by authz.Actor, name string) error {
 	if err := audit.Require(ctx, d.db, by, authz.Preferences, audit.Entry{Action: audit.SetPreferences}); err != nil {

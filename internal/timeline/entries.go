@@ -2,11 +2,13 @@ package timeline
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"paydesk/internal/i18n"
+	"paydesk/internal/inbox"
 	"paydesk/internal/order"
 )
 
@@ -22,10 +24,15 @@ const (
 	Staff Tone = "staff"
 )
 
+// noticeRejected is the kind of an entry that stands for unverified notices. They are no events.
+const noticeRejected order.EventKind = "notice.rejected"
+
 // Entry is one row of the timeline: an event, and any like it that came just before.
 type Entry struct {
-	Title string
-	Tone  Tone
+	// Anchor is the row's id on the page.
+	Anchor string
+	Title  string
+	Tone   Tone
 	// Who is the person, key or channel behind it, and the result code.
 	Who       string
 	Time, Ago string
@@ -34,44 +41,60 @@ type Entry struct {
 	StateWord string
 	// Link leads to the request or the other order that it names.
 	Link, LinkText string
-	// Note is what the system has to add; Quote is what a person wrote.
-	Note, Quote string
+	// Remark is what the system has to add. Quote is a person's plain words, and Markdown their note.
+	Remark, Quote, Markdown string
 	// Repeats counts the folded events, this one included. It is 0 if nothing is folded.
 	Repeats int
 	// Evidence is the detail behind the row, as lines of text.
 	Evidence string
+
+	kind order.EventKind
+	at   time.Time
 }
 
-type style struct {
-	tone  Tone
-	folds bool
+var tones = map[order.EventKind]Tone{
+	order.PaymentPaid: Good, order.PaymentConfirmed: Good, order.DeliveryDone: Good, order.Compensated: Good,
+	order.CaseClosed: Good, order.RefundConfirmed: Good, order.OrderReleased: Good,
+
+	order.PaymentUnreadable: Warn, order.PaymentUnconfirmed: Warn, order.PaymentPaidTwice: Warn, order.PaymentPaidAfterCancel: Warn,
+	order.PaymentPaidRefunded: Warn, order.PaymentRefundedOutside: Warn, order.CaseOpened: Warn, order.RefundUnreadable: Warn,
+	order.NoticeUnmatched: Warn,
+
+	order.DeliveryAttempted: Bad, order.PaymentMismatch: Bad, order.PaymentDeclined: Bad, order.RefundRefused: Bad,
+
+	order.NoteAdded: Staff, order.CaseAssigned: Staff,
 }
 
-var styles = map[order.EventKind]style{
-	order.PaymentWaiting: {Plain, true}, order.PaymentNotFound: {Plain, true}, order.PaymentUnreadable: {Warn, true},
-	order.PaymentRepeated: {Plain, true}, order.PaymentStale: {Plain, true}, order.DeliveryAttempted: {Bad, true},
-
-	order.PaymentPaid: {tone: Good}, order.PaymentConfirmed: {tone: Good}, order.DeliveryDone: {tone: Good},
-	order.Compensated: {tone: Good}, order.CaseClosed: {tone: Good},
-
-	order.PaymentUnconfirmed: {tone: Warn}, order.PaymentPaidTwice: {tone: Warn}, order.PaymentPaidAfterCancel: {tone: Warn},
-	order.PaymentPaidRefunded: {tone: Warn}, order.PaymentRefundedOutside: {tone: Warn}, order.CaseOpened: {tone: Warn},
-
-	order.PaymentMismatch: {tone: Bad}, order.PaymentDeclined: {tone: Bad},
+// folding are the kinds whose runs become one row. A mismatch never folds.
+var folding = []order.EventKind{
+	order.PaymentWaiting, order.PaymentNotFound, order.PaymentUnreadable, order.PaymentRepeated, order.PaymentStale,
+	order.DeliveryAttempted, order.RefundUnreadable, order.RefundRepeated,
 }
 
-// Entries puts the events into words, and folds runs of polls, repeated notices and failed attempts.
+// Entries puts the events into words, folds their repeats, and merges in the rejected notices.
 func (h History) Entries(l i18n.Locale) []Entry {
-	entries := make([]Entry, 0, len(h.Events))
-	for start := 0; start < len(h.Events); {
+	entries := Describe(l, h.Order, h.Events)
+	for _, r := range h.Rejections {
+		i := slices.IndexFunc(entries, func(e Entry) bool { return !e.at.After(r.At) })
+		if i >= 0 && (i > 0 || !h.later) {
+			entries = slices.Insert(entries, i, describeRejection(l, r))
+		}
+	}
+	return entries
+}
+
+// Describe puts events, newest first, into words. o is nil for events that belong to no order.
+func Describe(l i18n.Locale, o *order.Order, events []order.Event) []Entry {
+	entries := make([]Entry, 0, len(events))
+	for start := 0; start < len(events); {
 		end := start + 1
-		for end < len(h.Events) && alike(h.Events[start], h.Events[end]) {
+		for end < len(events) && alike(events[start], events[end]) {
 			end++
 		}
-		entry := h.describe(l, h.Events[start])
+		entry := describe(l, cmp.Or(o, &order.Order{}), events[start])
 		if end-start > 1 {
 			entry.Repeats = end - start
-			entry.Evidence = repeats(l, h.Events[start:end]) + entry.Evidence
+			entry.Evidence = repeats(l, events[start:end]) + entry.Evidence
 		}
 		entries, start = append(entries, entry), end
 	}
@@ -79,90 +102,56 @@ func (h History) Entries(l i18n.Locale) []Entry {
 }
 
 func alike(a, b order.Event) bool {
-	return styles[a.Kind].folds && a.State == "" && b.State == "" && a.Kind == b.Kind && a.Source == b.Source &&
-		a.Actor == b.Actor && a.PaymentNo == b.PaymentNo && a.Detail.Delivery == b.Detail.Delivery
+	return a.Kind == b.Kind && slices.Contains(folding, a.Kind) && a.State == "" && b.State == "" && a.Source == b.Source &&
+		a.Actor == b.Actor && a.PaymentNo == b.PaymentNo && a.Detail.Delivery == b.Detail.Delivery && a.Detail.RefundNo == b.Detail.RefundNo
 }
 
-func (h History) describe(l i18n.Locale, e order.Event) Entry {
+func describe(l i18n.Locale, o *order.Order, e order.Event) Entry {
+	d := e.Detail
 	entry := Entry{
-		Title: h.title(l, e), Tone: styles[e.Kind].tone, Who: who(l, e), Time: l.Time(e.At), Ago: l.Ago(e.At),
-		Note: e.Detail.Problem, Quote: e.Detail.Text, Evidence: evidence(l, e),
+		Anchor: "e" + strconv.FormatInt(e.ID, 10), Title: title(l, o, e), Tone: cmp.Or(tones[e.Kind], Plain), Who: who(l, e),
+		Time: l.Time(e.At), Ago: l.Ago(e.At), Quote: d.Text, Evidence: evidence(l, e), kind: e.Kind, at: e.At,
 	}
-	if e.Code != "" && !strings.HasPrefix(entry.Note, e.Code) {
+	switch {
+	case e.Kind == order.NoteAdded:
+		entry.Quote, entry.Markdown = "", d.Text
+	case e.Kind == order.DeliveryAttempted:
+		entry.Remark = d.Problem
+	case e.Kind == order.PaymentMismatch && d.Money.Currency != "" && d.Money != o.Amount:
+		entry.Remark = l.T("timeline.claimed", d.Money.String(), o.Amount.String())
+	case d.Action != "":
+		entry.Tone = Staff
+	}
+	if d.Result != "" {
+		entry.Remark = l.T("result." + d.Result)
+	}
+	if e.Code != "" && e.Kind != order.DeliveryAttempted {
 		entry.Who += " · " + e.Code
 	}
-	if e.Detail.Ticket != "" {
-		entry.Who += " · " + l.T("timeline.ticket", e.Detail.Ticket)
+	if d.Ticket != "" {
+		entry.Who += " · " + l.T("timeline.ticket", d.Ticket)
 	}
 	if e.State != "" && e.Kind != order.OrderCreated {
 		entry.State, entry.StateWord = e.State, l.T("state."+string(e.State))
 	}
-	if id := strconv.FormatInt(e.Detail.RequestID, 10); e.Detail.RequestID != 0 {
+	if id := strconv.FormatInt(d.RequestID, 10); d.RequestID != 0 {
 		entry.Link, entry.LinkText = "/approvals/"+id, "#"+id
 	}
-	if other := e.Detail.OtherOrder; other != "" {
-		entry.Link, entry.LinkText = "/orders/"+other, other
-	}
-	switch {
-	case strings.HasPrefix(string(e.Kind), "request."):
-		entry.Tone = Staff
-	case entry.Tone == "":
-		entry.Tone = Plain
-	}
-	if e.Detail.Result != "" {
-		entry.Note = l.T("result." + e.Detail.Result)
-	}
-	if e.Kind == order.PaymentMismatch && e.Detail.Money.Currency != "" {
-		entry.Note = l.T("timeline.claimed", e.Detail.Money.String(), h.Order.Amount.String())
+	if d.OtherOrder != "" {
+		entry.Link, entry.LinkText = "/orders/"+d.OtherOrder, d.OtherOrder
 	}
 	return entry
 }
 
-func (h History) title(l i18n.Locale, e order.Event) string {
-	d, key := e.Detail, "event."+strings.ReplaceAll(string(e.Kind), ".", "_")
-	switch e.Kind {
-	case order.OrderCreated:
-		if d.OtherOrder != "" {
-			key += "_replacing"
-		}
-	case order.PaymentStarted:
-		return l.T(key, l.Method(d.Method))
-	case order.PaymentPaid:
-		if e.Source == order.FromQuery {
-			key += "_by_query"
-		}
-		return l.T(key, h.Order.Amount.String())
-	case order.PaymentRepeated, order.PaymentUnreadable:
-		return l.T(key + "_" + string(e.Source))
-	case order.PaymentMismatch:
-		return l.T(key + "_" + d.Mismatch)
-	case order.DeliveryDone, order.DeliveryAttempted, order.DeliveryWithdrawn:
-		return l.T(key, l.Entitlement(h.Order.Grants, d.Delivery))
-	case order.Compensated:
-		return l.T(key, d.Credits)
-	case order.CaseOpened, order.CaseClosed:
-		return l.T(key, l.T("case."+string(d.Case)))
+func describeRejection(l i18n.Locale, r inbox.Rejection) Entry {
+	entry := Entry{
+		Anchor: "rejected-" + r.PaymentNo + "-" + r.Reason, Title: l.T("event.notice_rejected", l.T("rejection."+r.Reason)), Tone: Bad,
+		Who: l.T("timeline.unverified"), Time: l.Time(r.At), Ago: l.Ago(r.At), Evidence: r.Digest, kind: noticeRejected, at: r.At,
 	}
-	if d.Action != "" {
-		return l.T(key, l.Act(d.Action, d.Credits))
+	if r.Copies > 1 {
+		entry.Repeats = r.Copies
 	}
-	return l.T(key)
-}
-
-func who(l i18n.Locale, e order.Event) string {
-	switch e.Source {
-	case order.FromStaff:
-		return e.Actor
-	case order.FromNotice, order.FromQuery, order.FromClose:
-		channel := l.T("source."+string(e.Source), l.T("provider."+e.Detail.Provider))
-		if e.Actor != "" {
-			return channel + " · " + e.Actor
-		}
-		return channel
-	case order.FromMerchant:
-		return l.T("source.merchant") + " · " + e.Actor
-	}
-	return l.T("source." + string(e.Source))
+	return entry
 }
 
 func evidence(l i18n.Locale, e order.Event) string {
@@ -172,8 +161,10 @@ func evidence(l i18n.Locale, e order.Event) string {
 			text.WriteString(l.T(label) + value + "\n")
 		}
 	}
+	line("timeline.problem", e.Detail.Problem)
 	if e.Detail.Digest != "" || e.Detail.Problem != "" {
 		line("timeline.payment", e.PaymentNo)
+		line("timeline.refund", e.Detail.RefundNo)
 	}
 	if at := e.Detail.ProviderAt; !at.IsZero() && !at.Equal(e.At.Truncate(time.Second)) {
 		line("timeline.provider_time", l.Time(at))

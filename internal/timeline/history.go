@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
+	"paydesk/internal/cases"
 	"paydesk/internal/fault"
+	"paydesk/internal/inbox"
 	"paydesk/internal/ledger"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
@@ -21,14 +24,21 @@ const pageSize = 200
 
 // History is all that the order page shows.
 type History struct {
-	Order      *order.Order   `json:"order"`
-	Account    ledger.Account `json:"account"`
-	ReplacedBy string         `json:"replaced_by"`
-	Waiting    []Waiting      `json:"waiting"`
+	Order   *order.Order   `json:"order"`
+	Account ledger.Account `json:"account"`
+	// Others are the rest of its chain.
+	Others []*order.Order `json:"others"`
+	// Twin is a separate paid order of the same user and product, made within minutes.
+	Twin       *order.Order      `json:"twin"`
+	Rejections []inbox.Rejection `json:"rejections"`
+	Runbooks   cases.Runbooks    `json:"runbooks"`
+	Waiting    []Waiting         `json:"waiting"`
 	// Events run newest first.
 	Events []order.Event `json:"events"`
 	// Older is the event to read on from, or 0 at the start of the history.
 	Older int64 `json:"-"`
+	// later is set on any page but the newest.
+	later bool
 }
 
 // Waiting is a request that no lead has decided yet.
@@ -41,16 +51,21 @@ type Waiting struct {
 // Read loads an order and its events before the given one (0 for the newest), and logs the look, in one round trip.
 func Read(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo string, before int64) (h History, err error) {
 	err = audit.Look(ctx, db, by, audit.Entry{Action: audit.ViewOrder, OrderNo: orderNo}, &h,
-		"read_history(?, ?, ?)", orderNo, cmp.Or(before, math.MaxInt64), pageSize+1)
+		"read_history(?, ?, ?, ?)", orderNo, cmp.Or(before, math.MaxInt64), pageSize+1, order.TwinGap.String())
 	if errors.Is(err, postgres.ErrNotFound) {
 		return h, fault.New(fault.NotFound, "no_order")
 	}
 	if err != nil {
 		return h, fmt.Errorf("read the history of an order: %w", err)
 	}
-	if len(h.Events) > pageSize {
+	if h.later = before != 0; len(h.Events) > pageSize {
 		h.Events = h.Events[:pageSize]
 		h.Older = h.Events[pageSize-1].ID
 	}
 	return h, nil
+}
+
+// Asked reports whether a request for the action is waiting already.
+func (h History) Asked(action string) bool {
+	return slices.ContainsFunc(h.Waiting, func(w Waiting) bool { return w.Action == action })
 }

@@ -17,79 +17,79 @@ type Verdict struct {
 	Detail   string
 	// Next is what Paydesk will do by itself, and when; empty if nothing.
 	Next string
-	// Action is the staff action that would help, if any.
-	Action string
+	// Action is the one safe next step, as the name of a staff action; empty if the reply is all that is needed.
+	// Elsewhere is the page of the case or the other order to use it on, if not this order.
+	Action, Elsewhere string
+	// Support are the timeline's entries that the verdict rests on, oldest first.
+	Support []Entry
+	// Replies are for the buyer, the reader's language first.
+	Replies []Reply
 }
 
-type rule struct {
-	name    string
-	tone    Tone
-	action  string
-	applies func(*order.Order) bool
-}
+// Reply is text to send to the buyer.
+type Reply struct{ Language, Name, Text string }
 
-// rules are tried in order; the last applies to any order that is left.
-var rules = []rule{
-	{"delivery_failed", Bad, "retry-fulfillment", deliveryFailing},
-	{"delivering", Warn, "", func(o *order.Order) bool { return len(o.Owed()) > 0 }},
-	{"paid_twice", Warn, "", func(o *order.Order) bool { return o.State == order.Paid && o.Case(order.CasePaidTwice) != nil }},
-	{"refunded_outside", Warn, "", func(o *order.Order) bool { return o.State == order.Paid && o.Refunded().Minor > 0 }},
-	{"compensated", Good, "", func(o *order.Order) bool {
-		return slices.ContainsFunc(o.Deliveries, func(d order.Delivery) bool { return d.State == order.DeliveryCancelled })
-	}},
-	{"delivered", Good, "", inState(order.Paid)},
-	{"paid_late", Warn, "requery", because(order.PaidLate)},
-	{"paid_after_cancel", Warn, "", because(order.PaidAfterCancel)},
-	{"chain_paid", Warn, "", because(order.ChainPaid)},
-	{"refunded_first", Warn, "", because(order.RefundedFirst)},
-	{"mismatch", Warn, "requery", func(o *order.Order) bool { return o.Case(order.CaseMismatch) != nil }},
-	{"query_failing", Warn, "requery", func(o *order.Order) bool { return o.LivePayment() != nil && o.LivePayment().Unknowns > 0 }},
-	{"confirming", Warn, "requery", func(o *order.Order) bool { return o.State == order.Paying || o.State == order.Review }},
-	{"declined", Bad, "", inState(order.Failed)},
-	{"expired", Plain, "", because(order.Expired)},
-	{"cancelled", Plain, "", because(order.Cancelled)},
-	{"superseded", Plain, "", because(order.Superseded)},
-	{"not_started", Plain, "", func(*order.Order) bool { return true }},
-}
-
-func inState(state order.State) func(*order.Order) bool {
-	return func(o *order.Order) bool { return o.State == state }
-}
-
-func because(reason order.Reason) func(*order.Order) bool {
-	return func(o *order.Order) bool { return o.Reason == reason }
-}
-
-func deliveryFailing(o *order.Order) bool {
-	return slices.ContainsFunc(o.Deliveries, func(d order.Delivery) bool { return d.Owed() && d.LastError != "" })
-}
-
-// Judge gives the verdict on an order.
-func Judge(l i18n.Locale, o *order.Order) Verdict {
-	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.applies(o) })]
-	return Verdict{
-		Rule: r.name, Tone: r.tone, Action: r.action, Next: next(l, o),
-		Headline: l.T("verdict." + r.name), Detail: l.T("verdict." + r.name + "_detail"),
+// Judge gives the verdict on an order, pointing to its entries.
+func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
+	r := rules[slices.IndexFunc(rules, func(r rule) bool { return r.applies(h) })]
+	o := h.Order
+	v := Verdict{Rule: r.name, Tone: r.tone, Action: r.action, Next: next(l, o), Headline: l.T("verdict." + r.name)}
+	if r.target != nil {
+		v.Elsewhere = r.target(h)
 	}
+	if v.Action == "reissue" && o.ReplacedBy != "" {
+		v.Action = ""
+	}
+
+	// Every message is given the same facts: 1 order, 2 price, 3 product, 4 user, 5 the rule's own sum, 6 its own words.
+	sum, words := o.Amount, ""
+	if r.sum != nil {
+		sum.Minor = r.sum(o)
+	}
+	if r.words != nil {
+		words = r.words(h, l)
+	}
+	v.Detail = l.T("verdict_detail."+r.name, o.No, o.Amount.String(), o.Name, o.UserID, sum.String(), words)
+	for _, language := range i18n.Languages {
+		reply := Reply{Language: language.Tag, Name: language.T("meta.name"),
+			Text: language.T("reply."+r.reply, o.No, language.Price(o.Amount), o.Name, o.UserID, language.Price(sum))}
+		if v.Replies = append(v.Replies, reply); language == l.Language {
+			slices.Reverse(v.Replies)
+		}
+	}
+
+	for _, entry := range entries {
+		newest := !slices.ContainsFunc(v.Support, func(e Entry) bool { return e.Title == entry.Title })
+		if slices.Contains(r.support, entry.kind) && newest && len(v.Support) < mostSupport {
+			v.Support = slices.Insert(v.Support, 0, entry)
+		}
+	}
+	return v
 }
+
+const mostSupport = 4
 
 func next(l i18n.Locale, o *order.Order) string {
 	var attempt time.Time
 	for _, d := range o.Deliveries {
-		if d.Owed() && d.LastError != "" && d.NextAttemptAt.After(attempt) {
+		if failing(d) && d.NextAttemptAt.After(attempt) {
 			attempt = d.NextAttemptAt
 		}
 	}
 	switch due := o.DueAt(); {
 	case !attempt.IsZero():
-		return l.T("verdict.next_attempt", l.Moment(attempt))
-	case deliveryFailing(o):
-		return l.T("verdict.no_more_attempts")
+		return l.T("verdict_next.attempt", l.Moment(attempt))
+	case slices.ContainsFunc(o.Deliveries, failing), due.IsZero() && (o.Refunding() || o.Reason == order.Overdue):
+		return l.T("verdict_next.no_more_attempts")
+	case due.IsZero() && (o.State == order.Review || len(o.Cases) > 0):
+		return l.T("verdict_next.person")
 	case due.IsZero():
 		return ""
+	case o.Refunding():
+		return l.T("verdict_next.refund", l.Moment(due))
 	case o.Open() && o.LivePayment() == nil:
-		return l.T("verdict.next_expiry", l.Moment(due))
+		return l.T("verdict_next.expiry", l.Moment(due))
 	default:
-		return l.T("verdict.next_query", l.Moment(due))
+		return l.T("verdict_next.query", l.Moment(due))
 	}
 }

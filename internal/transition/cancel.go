@@ -30,12 +30,12 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 		return Clearance{}, nil
 	}
 	by := asker{actor: actor, cancelling: true}
-	_, answer, err := s.ask(ctx, o.ID, *live, order.FromQuery, by)
+	_, answer, err := s.ask(ctx, o, *live, order.FromQuery, by)
 	if err == nil && answer == order.SaysWaiting {
-		_, answer, err = s.closeAtProvider(ctx, o.ID, *live, by)
+		_, answer, err = s.closeAtProvider(ctx, o, *live, by)
 	}
 	if err == nil && (answer == order.SaysUnknown || answer == order.SaysWaiting) {
-		err = fault.New(fault.Unavailable, "outcome_unknown")
+		err = errNoAnswer
 	}
 	return Clearance{paymentNo: live.No}, err
 }

@@ -69,7 +69,7 @@ func (n NewOrder) check() error {
 }
 
 // Create makes an order at the catalog's price. A repeat gives the first order again, and false.
-func (s *Service) Create(ctx context.Context, actor string, n NewOrder) (o *order.Order, created bool, err error) {
+func (s *Service) Create(ctx context.Context, source order.Source, actor string, n NewOrder) (o *order.Order, created bool, err error) {
 	if err := n.check(); err != nil {
 		return nil, false, err
 	}
@@ -79,7 +79,7 @@ func (s *Service) Create(ctx context.Context, actor string, n NewOrder) (o *orde
 		if o, err = earlier(ctx, tx, n, hash); o != nil || err != nil {
 			return err
 		}
-		o, err = insertOrder(ctx, tx, actor, n, hash)
+		o, err = insertOrder(ctx, tx, source, actor, n, hash)
 		created = err == nil
 		return err
 	})
@@ -100,7 +100,7 @@ func earlier(ctx context.Context, tx *postgres.Tx, n NewOrder, hash string) (o *
 	return o, err
 }
 
-func insertOrder(ctx context.Context, tx *postgres.Tx, actor string, n NewOrder, hash string) (*order.Order, error) {
+func insertOrder(ctx context.Context, tx *postgres.Tx, source order.Source, actor string, n NewOrder, hash string) (*order.Order, error) {
 	product, err := catalog.Current(ctx, tx, n.SKU)
 	if err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func insertOrder(ctx context.Context, tx *postgres.Tx, actor string, n NewOrder,
 	if old != nil {
 		o.Replaces, o.FirstID = old.No, cmp.Or(old.FirstID, old.ID)
 		orderdb.Append(tx, old.ID, order.Event{
-			Kind: order.OrderReissued, Source: order.FromMerchant, Actor: actor, Detail: order.Detail{OtherOrder: o.No},
+			Kind: order.OrderReissued, Source: source, Actor: actor, Detail: order.Detail{OtherOrder: o.No},
 		})
 	}
 	ledger.OpenAccount(tx, o.UserID)
@@ -133,7 +133,7 @@ func insertOrder(ctx context.Context, tx *postgres.Tx, actor string, n NewOrder,
 		return nil, fmt.Errorf("create order: %w", err)
 	}
 	orderdb.Append(tx, o.ID, order.Event{
-		Kind: order.OrderCreated, Source: order.FromMerchant, Actor: actor, State: o.State,
+		Kind: order.OrderCreated, Source: source, Actor: actor, State: o.State,
 		Detail: order.Detail{Money: o.Amount, OtherOrder: o.Replaces},
 	})
 	return o, nil

@@ -3,6 +3,7 @@ package transition
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"paydesk/internal/cases"
@@ -18,15 +19,15 @@ import (
 func (s *Service) Notice(ctx context.Context, from provider.Provider, body []byte) (outcome order.Outcome, err error) {
 	e, err := from.ReadNotice(body)
 	if err != nil {
-		return order.Refused, fault.New(fault.Invalid, "notice", err.Error())
+		why, _ := errors.AsType[provider.Rejection](err)
+		return order.Refused, cmp.Or(s.rejections.Record(ctx, from.Name(), why), error(fault.New(fault.Invalid, "rejection."+why.Reason)))
 	}
 	e.Source = order.FromNotice
 	err = s.db.InTx(ctx, func(tx *postgres.Tx) error {
 		chain, err := orderdb.LockByPayment(ctx, tx, e.PaymentNo)
 		if fault.Is(err, fault.NotFound) {
 			outcome = order.Held
-			keepUnmatched(tx, e)
-			return nil
+			return keepUnmatched(ctx, tx, e)
 		}
 		if err == nil {
 			outcome, err = s.apply(ctx, tx, chain, e)
@@ -39,13 +40,25 @@ func (s *Service) Notice(ctx context.Context, from provider.Provider, body []byt
 	return outcome, nil
 }
 
-func keepUnmatched(tx *postgres.Tx, e order.Evidence) {
-	orderdb.Append(tx, 0, eventFor(e, order.Decision{Event: order.NoticeUnmatched}))
+func keepUnmatched(ctx context.Context, tx *postgres.Tx, e order.Evidence) error {
+	orderdb.Append(tx, 0, eventFor(&order.Order{}, e, order.Decision{Event: order.NoticeUnmatched}))
 	stake := e.Amount
 	if e.Signal != order.SaysPaid {
 		stake.Minor = 0
 	}
-	cases.OpenUnmatched(tx, order.Case{
-		Kind: order.CaseUnmatched, Provider: e.Provider, TradeNo: cmp.Or(e.TradeNo, e.PaymentNo), PaymentNo: e.PaymentNo, Amount: stake,
+	return cases.OpenUnmatched(ctx, tx, order.Case{
+		Kind: order.CaseUnmatched, Provider: e.Provider, Account: e.Account, TradeNo: cmp.Or(e.TradeNo, e.PaymentNo), PaymentNo: e.PaymentNo, Amount: stake,
 	})
+}
+
+func receipt(d order.Decision) order.Receipt {
+	switch {
+	case d.Event == order.NoticeUnmatched:
+		return order.Unmatched
+	case d.Mismatch != "":
+		return order.Rejected
+	case d.Outcome == order.Duplicate && d.Event != order.PaymentWaiting:
+		return order.Repeated
+	}
+	return order.Accepted
 }

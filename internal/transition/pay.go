@@ -45,13 +45,11 @@ func (s *Service) Pay(ctx context.Context, orderID int64, method order.Method, s
 		}
 		p := order.Payment{
 			No: newNumber("PM", tx.Now), Method: method, Account: chosen.Account(), State: order.PaymentProcessing,
-			CreatedAt: tx.Now, ExpiresAt: chosen.Deadline(tx.Now, o.ExpiresAt),
+			Amount: o.Minor, CreatedAt: tx.Now, ExpiresAt: chosen.Deadline(tx.Now, o.ExpiresAt),
 		}
 		p.NextQueryAt = order.NextQuery(o, &p, tx.Now)
-		tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, state, created_at, expires_at, next_query_at)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-			p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.State, p.CreatedAt, p.ExpiresAt, p.NextQueryAt)
-		o.State, o.Payments = d.State, append(o.Payments, p)
+		insertPayment(tx, o, p)
+		o.State = d.State
 		saveOrder(tx, o)
 		orderdb.Append(tx, o.ID, order.Event{
 			Kind: d.Event, Source: source, Actor: actor, PaymentNo: p.No, State: o.State,

@@ -1,6 +1,7 @@
 package transition
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
-	"paydesk/internal/provider"
 	"paydesk/internal/queue"
 )
 
@@ -18,7 +18,7 @@ func ClaimDue(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, err
 		SELECT id FROM orders WHERE due_at <= ?0 ORDER BY due_at LIMIT ?2 FOR NO KEY UPDATE SKIP LOCKED)) RETURNING id AS order_id`)
 }
 
-// Advance does what the timers owe an order: due queries, closing at the provider what we no longer
+// Advance does what the timers owe an order: due refunds and queries, closing at the provider what we no longer
 // want paid, and expiry.
 func (s *Service) Advance(ctx context.Context, orderID int64) error {
 	o, err := orderdb.ByID(ctx, s.db, orderID)
@@ -26,14 +26,21 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 		return err
 	}
 	queried := false
+	for _, r := range o.Refunds {
+		if !r.NextAt.IsZero() && !r.NextAt.After(s.db.Now()) {
+			if err := s.pushRefund(ctx, orderID, r.No, asker{}); err != nil {
+				return err
+			}
+		}
+	}
 	for _, p := range o.Payments {
 		if p.NextQueryAt.IsZero() || p.NextQueryAt.After(s.db.Now()) {
 			continue
 		}
 		queried = true
-		after, answer, err := s.ask(ctx, orderID, p, order.FromQuery, asker{})
+		after, answer, err := s.ask(ctx, o, p, order.FromQuery, asker{})
 		if err == nil && answer == order.SaysWaiting && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
-			_, _, err = s.closeAtProvider(ctx, orderID, p, asker{})
+			_, _, err = s.closeAtProvider(ctx, o, p, asker{})
 		}
 		if err != nil {
 			return err
@@ -45,67 +52,101 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 	_, err = s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		outcome, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Expire, Source: order.FromTimer})
 		if outcome == order.Refused {
-			saveOrder(tx, chain.Order) // Nothing was due after all: give the lease back.
+			saveOrder(tx, chain.Order) // Nothing more is due: give the lease back.
 		}
 		return err
 	})
 	return err
 }
 
-// Requery asks the provider about an order's newest payments now, newest first. It gives the
-// first answer, unless another says paid.
+// Requery asks the provider now about an order's unfinished refunds, and about its payments that are
+// recent or hold money. It says unknown if any is, else paid if any is, and else what the newest payment is.
 func (s *Service) Requery(ctx context.Context, o *order.Order, actor string) (order.Signal, error) {
-	const mostPayments = 3
-	var weightiest order.Signal
-	for _, p := range slices.Backward(o.Payments[max(0, len(o.Payments)-mostPayments):]) {
-		_, answer, err := s.ask(ctx, o.ID, p, order.FromQuery, asker{actor: actor})
-		if err != nil {
-			return "", err
+	for _, r := range o.Refunds {
+		if r.Unfinished() {
+			if err := s.pushRefund(ctx, o.ID, r.No, asker{actor: actor}); err != nil {
+				return "", err
+			}
 		}
-		if weightiest == "" || answer == order.SaysPaid {
-			weightiest = answer
+	}
+	const recent = 3
+	var answers []order.Signal
+	for i, p := range slices.Backward(o.Payments) {
+		age := len(o.Payments) - 1 - i
+		if p.State != order.PaymentSucceeded && !p.Live() && age > 0 && (age >= recent || s.boundProvider(&p) == nil) {
+			continue
+		}
+		_, answer, err := s.ask(ctx, o, p, order.FromQuery, asker{actor: actor})
+		if answers = append(answers, answer); err != nil {
+			return "", err
 		}
 		if answer == order.SaysUnknown {
 			break // The rest would most likely time out too.
 		}
 	}
-	return weightiest, nil
+	for _, weighty := range []order.Signal{order.SaysUnknown, order.SaysPaid} {
+		if slices.Contains(answers, weighty) {
+			return weighty, nil
+		}
+	}
+	return cmp.Or(answers...), nil
 }
 
 // asker is who a call to the provider is for. The zero value is the timer.
 type asker struct {
-	actor      string
-	cancelling bool
+	actor                string
+	cancelling, settling bool
 }
 
-// ask makes one call to the provider, a query or a close, and applies the answer.
-func (s *Service) ask(ctx context.Context, orderID int64, p order.Payment, call order.Source, by asker) (*order.Order, order.Signal, error) {
-	send := provider.Provider.Query
-	if call == order.FromClose {
-		send = provider.Provider.Close
-	}
+// call makes the call that source names, about a payment or about one of its refunds.
+func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r *order.Refund, source order.Source, by asker) (e order.Evidence) {
 	askedAt := s.db.Now()
-	e := order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No, Problem: "this server is not set up for the payment's merchant account"}
-	if bound := s.boundProvider(&p); bound != nil {
-		e = send(bound, ctx, &p)
+	switch bound := s.boundProvider(p); {
+	case bound == nil:
+		e = order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No, Problem: "this server is not set up for the payment's merchant account"}
+	case source == order.FromClose:
+		e = bound.Close(ctx, p)
+	case source == order.FromRefund:
+		e = bound.Refund(ctx, p, r.No, o.Sum(r.Amount))
+	case source == order.FromRefundQuery:
+		e = bound.QueryRefund(ctx, p, r.No, o.Sum(r.Amount))
+	default:
+		e = bound.Query(ctx, p)
 	}
-	e.Source, e.Actor, e.Cancelling, e.AskedAt = call, by.actor, by.cancelling, askedAt
+	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling = source, by.actor, askedAt, by.cancelling, by.settling
+	if r != nil {
+		e.RefundNo = r.No
+	}
+	return e
+}
 
+// ask makes one call about a payment, a query or a close, and applies the answer.
+func (s *Service) ask(ctx context.Context, o *order.Order, p order.Payment, source order.Source, by asker) (*order.Order, order.Signal, error) {
+	after, e, err := s.answered(ctx, o.ID, s.call(ctx, o, &p, nil, source, by))
+	return after, e.Signal, err
+}
+
+func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refund, source order.Source, by asker) (order.Evidence, error) {
+	_, e, err := s.answered(ctx, o.ID, s.call(ctx, o, o.Payment(r.PaymentNo), r, source, by))
+	return e, err
+}
+
+func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence) (*order.Order, order.Evidence, error) {
 	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		_, err := s.apply(ctx, tx, chain, e)
 		return err
 	})
 	if err != nil {
-		return nil, "", fmt.Errorf("record the %s of payment %s: %w", call, p.No, err)
+		return nil, e, fmt.Errorf("record the %s of payment %s: %w", e.Source, e.PaymentNo, err)
 	}
-	return o, e.Signal, nil
+	return o, e, nil
 }
 
-func (s *Service) closeAtProvider(ctx context.Context, orderID int64, p order.Payment, by asker) (*order.Order, order.Signal, error) {
-	o, answer, err := s.ask(ctx, orderID, p, order.FromClose, by)
+func (s *Service) closeAtProvider(ctx context.Context, o *order.Order, p order.Payment, by asker) (*order.Order, order.Signal, error) {
+	after, answer, err := s.ask(ctx, o, p, order.FromClose, by)
 	if err != nil || answer != order.SaysUnknown {
-		return o, answer, err
+		return after, answer, err
 	}
 	// The buyer may have paid between our query and our close.
-	return s.ask(ctx, orderID, p, order.FromQuery, by)
+	return s.ask(ctx, o, p, order.FromQuery, by)
 }

@@ -1,4 +1,4 @@
-// Package transition is the one service that changes an order or a payment.
+// Package transition is the one service that changes an order, a payment or a refund.
 //
 // Every change has the same shape: talk to the provider with no transaction open, lock the order's
 // chain, ask order.Decide, and write the state, the event, any case and the next job together.
@@ -10,6 +10,7 @@ import (
 
 	"paydesk/internal/cases"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/inbox"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
@@ -19,15 +20,16 @@ import (
 
 // Service changes orders.
 type Service struct {
-	db        *postgres.DB
-	outbox    *queue.Outbox
-	providers []provider.Provider
-	publicURL string
+	db         *postgres.DB
+	outbox     *queue.Outbox
+	providers  []provider.Provider
+	publicURL  string
+	rejections *inbox.Recorder
 }
 
 // New makes the service. Links to us start with publicURL.
 func New(db *postgres.DB, outbox *queue.Outbox, providers []provider.Provider, publicURL string) *Service {
-	return &Service{db: db, outbox: outbox, providers: providers, publicURL: publicURL}
+	return &Service{db: db, outbox: outbox, providers: providers, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
 }
 
 // Providers lists the providers that are set up.
@@ -49,36 +51,8 @@ func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain,
 	if d.Event == "" {
 		return d.Outcome, nil
 	}
-	event := eventFor(e, d)
-	if d.State != o.State {
-		event.State = d.State
-	}
-	orderdb.Append(tx, o.ID, event)
+	record(tx, o, e, d)
 
-	o.State, o.Reason = d.State, d.Reason
-	if e.Source == order.FromQuery {
-		o.LastQueryAt = tx.Now
-	}
-	if p := o.Payment(d.Payment.No); p != nil && *p != d.Payment {
-		*p = d.Payment
-		savePayment(tx, p)
-	}
-	if d.Deliver {
-		o.PaidBy, o.PaidAt = d.Payment.No, d.Payment.PaidAt
-	}
-	if d.Outcome != order.Duplicate || e.Source != order.FromNotice {
-		saveOrder(tx, o)
-	}
-
-	if d.Resolve != "" {
-		cases.Resolve(tx, o, d.Resolve)
-	}
-	if d.Open != "" {
-		cases.Open(tx, o, order.Case{Kind: d.Open, Provider: e.Provider, TradeNo: e.TradeNo, PaymentNo: e.PaymentNo, Amount: d.AtStake})
-	}
-	if o.State == order.Paid && o.Refunded() == o.Received() {
-		fulfillment.Cancel(tx, o, "")
-	}
 	var jobs []queue.Job
 	if d.Payment.NextQueryAt.Equal(tx.Now) {
 		jobs = append(jobs, queue.Advance{OrderID: o.ID})
@@ -91,17 +65,73 @@ func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain,
 			}
 		}
 	}
-	return d.Outcome, s.outbox.Add(ctx, tx, jobs...)
+	return d.Outcome, cmp.Or(s.followUp(ctx, tx, chain), s.outbox.Add(ctx, tx, jobs...))
 }
 
-func eventFor(e order.Evidence, d order.Decision) order.Event {
-	return order.Event{
+// record writes a decision: its event, what it changed, and its case.
+func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision) {
+	orderdb.Append(tx, o.ID, eventFor(o, e, d))
+	changed := d.State != o.State || d.Outcome != order.Duplicate || e.Source != order.FromNotice
+	o.State, o.Reason = d.State, d.Reason
+	if e.Source == order.FromQuery {
+		o.LastQueryAt = tx.Now
+	}
+	if p := o.Payment(d.Payment.No); p != nil && *p != d.Payment {
+		*p = d.Payment
+		savePayment(tx, p)
+	}
+	if r := o.Refund(d.Refund.No); r != nil && *r != d.Refund {
+		*r = d.Refund
+		if saveRefund(tx, r); r.State == order.RefundFailed {
+			restore(tx, o, *r)
+		}
+	}
+	if d.Deliver {
+		o.PaidBy, o.PaidAt = d.Payment.No, d.Payment.PaidAt
+	}
+	if changed {
+		saveOrder(tx, o)
+	}
+	if d.Resolve != "" {
+		cases.Resolve(tx, o, d.Resolve, order.CauseGone)
+	}
+	if d.Open != "" {
+		cases.Open(tx, o, order.Case{Kind: d.Open, Provider: e.Provider, TradeNo: e.TradeNo, PaymentNo: e.PaymentNo, Amount: d.AtStake}, "")
+	}
+}
+
+// followUp draws the consequences of where an order's money now stands.
+func (s *Service) followUp(ctx context.Context, tx *postgres.Tx, chain order.Chain) error {
+	o := chain.Order
+	if bought := o.Payment(o.PaidBy); bought != nil && o.Refundable(bought) == 0 {
+		fulfillment.Cancel(tx, o, "")
+	}
+	_, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Empty, Source: order.FromSystem})
+	cases.Refresh(tx, o)
+	return err
+}
+
+func eventFor(o *order.Order, e order.Evidence, d order.Decision) order.Event {
+	event := order.Event{
 		Kind: d.Event, Source: e.Source, Actor: e.Actor, Code: e.Code, PaymentNo: e.PaymentNo,
 		Detail: order.Detail{
 			Provider: cmp.Or(e.Provider, d.Payment.Provider), TradeNo: e.TradeNo, Money: e.Amount, Mismatch: d.Mismatch,
 			Problem: e.Problem, Digest: e.Digest, ProviderAt: e.ProviderAt, NextAt: d.Payment.NextQueryAt,
 		},
 	}
+	if d.State != o.State {
+		event.State = d.State
+	}
+	if d.Refund.No != "" {
+		event.Detail.RefundNo, event.Detail.Money, event.Detail.NextAt = d.Refund.No, o.Sum(d.Refund.Amount), d.Refund.NextAt
+	}
+	if d.Event == order.PaymentRefundedOutside {
+		event.Detail.Money = d.AtStake
+	}
+	if e.Source == order.FromNotice {
+		event.Receipt = receipt(d)
+	}
+	return event
 }
 
 func saveOrder(tx *postgres.Tx, o *order.Order) {
@@ -109,10 +139,17 @@ func saveOrder(tx *postgres.Tx, o *order.Order) {
 		o.State, o.Reason, o.PaidBy, postgres.Time(o.PaidAt), postgres.Time(o.LastQueryAt), postgres.Time(o.DueAt()), o.ID)
 }
 
+func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
+	o.Payments = append(o.Payments, p)
+	tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, state, amount, created_at, expires_at, next_query_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.State, p.Amount, p.CreatedAt, p.ExpiresAt, postgres.Time(p.NextQueryAt))
+}
+
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET state = ?, trade_no = ?, refunded = ?, queries = ?, unknowns = ?, returned = ?, paid_at = ?, next_query_at = ?
-		WHERE payment_no = ?`,
-		p.State, p.TradeNo, p.Refunded, p.Queries, p.Unknowns, p.Returned, postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
+	tx.Write(`UPDATE payments SET state = ?, trade_no = ?, amount = ?, reported = ?, notices = ?, queries = ?, unknowns = ?, returned = ?, 
+		paid_at = ?, next_query_at = ? WHERE payment_no = ?`,
+		p.State, p.TradeNo, p.Amount, p.Reported, p.Notices, p.Queries, p.Unknowns, p.Returned, postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 
 // locked runs work on an order's locked chain, and gives the order as work left it.

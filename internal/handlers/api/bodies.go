@@ -18,10 +18,12 @@ type orderBody struct {
 	AmountRefunded int64          `json:"amount_refunded"`
 	CheckoutURL    string         `json:"checkout_url"`
 	Replaces       string         `json:"replaces,omitempty"`
+	ReplacedBy     string         `json:"replaced_by,omitempty"`
 	CreatedAt      *time.Time     `json:"created_at"`
 	ExpiresAt      *time.Time     `json:"expires_at"`
 	PaidAt         *time.Time     `json:"paid_at"`
 	Payments       []paymentBody  `json:"payments"`
+	Refunds        []refundBody   `json:"refunds"`
 	Deliveries     []deliveryBody `json:"deliveries"`
 }
 
@@ -31,6 +33,13 @@ type paymentBody struct {
 	State   order.PaymentState `json:"state"`
 	TradeNo string             `json:"provider_trade_no,omitempty"`
 	PayURL  string             `json:"pay_url,omitempty"`
+}
+
+type refundBody struct {
+	RefundNo  string            `json:"refund_no"`
+	PaymentNo string            `json:"payment_no"`
+	Amount    int64             `json:"amount"`
+	State     order.RefundState `json:"state"`
 }
 
 type deliveryBody struct {
@@ -43,10 +52,13 @@ func (a api) orderBody(o *order.Order) orderBody {
 		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
 		Amount: o.Minor, Currency: o.Currency, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
 		Replaces: o.Replaces, CreatedAt: instant(o.CreatedAt), ExpiresAt: instant(o.ExpiresAt), PaidAt: instant(o.PaidAt),
-		Payments: []paymentBody{}, Deliveries: []deliveryBody{},
+		ReplacedBy: o.ReplacedBy, Payments: []paymentBody{}, Refunds: []refundBody{}, Deliveries: []deliveryBody{},
 	}
 	for _, p := range o.Payments {
 		body.Payments = append(body.Payments, newPaymentBody(p))
+	}
+	for _, r := range o.Refunds {
+		body.Refunds = append(body.Refunds, refundBody{RefundNo: r.No, PaymentNo: r.PaymentNo, Amount: r.Amount, State: r.State})
 	}
 	for _, d := range o.Deliveries {
 		body.Deliveries = append(body.Deliveries, deliveryBody{Kind: d.Kind, State: d.State})

@@ -33,7 +33,7 @@ func (a api) createOrder(r *http.Request, key authz.Actor) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	o, created, err := a.transitions.Create(r.Context(), key.Email, body)
+	o, created, err := a.transitions.Create(r.Context(), order.FromMerchant, key.Email, body)
 	if err != nil {
 		return reply{}, err
 	}

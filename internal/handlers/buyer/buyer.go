@@ -4,6 +4,8 @@ package buyer
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
@@ -65,7 +67,7 @@ func toStatus(w http.ResponseWriter, o *order.Order) error {
 	return nil
 }
 
-func (s site) checkout(w http.ResponseWriter, _ *http.Request, v view) error {
+func (s site) checkout(w http.ResponseWriter, r *http.Request, v view) error {
 	if !v.Order.Payable(v.L.Now) {
 		return toStatus(w, v.Order)
 	}
@@ -74,6 +76,12 @@ func (s site) checkout(w http.ResponseWriter, _ *http.Request, v view) error {
 			v.Methods = append(v.Methods, p.Methods()...)
 		}
 	}
+	// A cashier for phones stands in for the one for computers, on a phone.
+	otherDevice := "wap"
+	if strings.Contains(r.UserAgent(), "Mobi") {
+		otherDevice = "page"
+	}
+	v.Methods = slices.DeleteFunc(v.Methods, func(m order.Method) bool { return m.Name == otherDevice })
 	return s.pages.Render(w, http.StatusOK, v.L.Language, "checkout", v)
 }
 
@@ -103,6 +111,9 @@ func (s site) returned(w http.ResponseWriter, r *http.Request, v view) error {
 
 func (s site) status(w http.ResponseWriter, _ *http.Request, v view) error {
 	v.Status = string(v.Order.State)
+	if v.Order.Received().Minor > 0 && v.Order.Held() == 0 {
+		v.Status = "refunded"
+	}
 	if v.Order.State == order.Paying || v.Order.State == order.Review {
 		w.Header().Set("Refresh", "5")
 	}

@@ -7,8 +7,7 @@ import (
 
 	"paydesk/internal/action"
 	"paydesk/internal/authz"
-	"paydesk/internal/fault"
-	"paydesk/internal/handlers/web"
+	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/timeline"
 )
@@ -38,37 +37,34 @@ func (c *Console) approvals(v *visit) (err error) {
 type approvalView struct {
 	*visit
 	action.Review
+	// Order and Verdict are zero for a request about money that has no order.
+	Order   *order.Order
 	Verdict timeline.Verdict
 }
 
-func (v *visit) requestID() int64 { return number(web.Path(v.r, "id")) }
-
-func (c *Console) approval(v *visit) error {
-	review, err := c.Actions.Review(v.ctx(), v.Me.Actor, v.L, v.requestID())
-	if err != nil {
+func (c *Console) approval(v *visit) (err error) {
+	view := approvalView{visit: v}
+	if view.Review, err = c.Actions.Review(v.ctx(), v.Me.Actor, v.L, v.id()); err != nil {
 		return err
 	}
-	return v.render("approval", approvalView{visit: v, Review: review, Verdict: timeline.Judge(v.L, review.Order)})
+	if view.Order, view.Verdict, err = c.verdictOn(v, view.OrderNo); err != nil {
+		return err
+	}
+	return v.render("approval", view)
 }
 
 func (c *Console) decide(decision func(context.Context, authz.Actor, int64, string) (*action.Request, error)) handler {
 	return func(v *visit) error {
-		_, err := decision(v.ctx(), v.Me.Actor, v.requestID(), v.r.PostForm.Get("comment"))
+		_, err := decision(v.ctx(), v.Me.Actor, v.id(), v.r.PostForm.Get("comment"))
 		return c.afterDecision(v, err)
 	}
 }
 
 func (c *Console) withdraw(v *visit) error {
-	_, err := c.Actions.Withdraw(v.ctx(), v.Me.Actor, v.requestID())
+	_, err := c.Actions.Withdraw(v.ctx(), v.Me.Actor, v.id())
 	return c.afterDecision(v, err)
 }
 
 func (c *Console) afterDecision(v *visit, err error) error {
-	if err == nil {
-		return v.redirect(fmt.Sprintf("/approvals/%d", v.requestID()))
-	}
-	if err := v.show(err, fault.Invalid, fault.Conflict); err != nil {
-		return err
-	}
-	return c.approval(v)
+	return v.finish(err, fmt.Sprintf("/approvals/%d", v.id()), c.approval)
 }

@@ -3,12 +3,14 @@ package staff
 import (
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
+	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/search"
 )
@@ -19,6 +21,16 @@ type auditView struct {
 	Actions  []string
 	Outcomes []audit.Outcome
 	postgres.Page[audit.Entry]
+}
+
+// Act names an entry's action, with its size.
+func (a auditView) Act(e audit.Entry) string {
+	return a.L.Act(order.Detail{Action: e.Action, Credits: e.Credits, Days: e.Days, Money: e.Money()})
+}
+
+// ExportLink exports what the page's filter selects.
+func (a auditView) ExportLink() string {
+	return strings.Replace(a.Here(), "/audit", "/audit/export", 1)
 }
 
 func (v *visit) auditFilter() audit.Filter {

@@ -1,6 +1,8 @@
 package staff
 
 import (
+	"fmt"
+	"maps"
 	"net/url"
 
 	"paydesk/internal/fault"
@@ -26,7 +28,7 @@ func (v *visit) orderLines(rows []search.Row) []orderLine {
 		if delivery := string(order.LeastFinished(r.Deliveries)); delivery != "" {
 			lines[i].Delivery, lines[i].DeliveryWord = delivery, v.L.T("delivery."+delivery)
 		}
-		if r.Case != "" {
+		if r.Case != "" && r.Case != order.CaseUndelivered { // The delivery's own badge says that.
 			lines[i].CaseWord = v.L.T("case." + string(r.Case))
 		}
 	}
@@ -47,6 +49,7 @@ func (c *Console) orders(v *visit) error {
 	get := web.Filters(v.r)
 	filter := search.Filter{
 		State: order.State(get("state")), UserID: get("user"), From: get("from"), To: get("to"), WithCase: get("case") != "",
+		Amount: get("amount"), Around: get("around"),
 	}
 	page, err := search.Orders(v.ctx(), c.DB, v.Me.Actor, filter, v.L.Zone, v.cursor())
 	if err := v.show(err, fault.Invalid); err != nil {
@@ -63,12 +66,19 @@ type searchView struct {
 
 func (c *Console) search(v *visit) error {
 	text := v.r.URL.Query().Get("q")
-	found, err := search.Find(v.ctx(), c.DB, v.Me.Actor, text)
+	found, err := search.Find(v.ctx(), c.DB, v.Me.Actor, text, v.L.Now.In(v.L.Zone))
 	if err := v.show(err, fault.Invalid); err != nil {
 		return err
 	}
 	switch {
-	case found.Count() == 1 && len(found.Orders) == 1:
+	case found.Filter != nil:
+		f := found.Filter
+		query := url.Values{"amount": {f.Amount}, "around": {f.Around}, "from": {f.From}, "to": {f.To}}
+		maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+		return v.redirect("/orders?" + query.Encode())
+	case found.Count() == 1 && len(found.Unmatched) == 1:
+		return v.redirect(fmt.Sprintf("/cases/%d", found.Unmatched[0].ID))
+	case found.Count() == 1 && len(found.Orders) == 1 && !found.ByPrefix:
 		return v.redirect("/orders/" + found.Orders[0].No)
 	case found.Count() == 1 && len(found.Users) == 1:
 		return v.redirect(userURL(found.Users[0]))

@@ -74,12 +74,5 @@ func (c *Console) preferences(v *visit) error {
 }
 
 func (c *Console) savePreferences(v *visit) error {
-	err := c.Directory.SetTimeZone(v.ctx(), v.Me.Actor, strings.TrimSpace(v.Typed("time_zone")))
-	if err == nil {
-		return v.redirect("/")
-	}
-	if err := v.show(err, fault.Invalid); err != nil {
-		return err
-	}
-	return c.preferences(v)
+	return v.finish(c.Directory.SetTimeZone(v.ctx(), v.Me.Actor, strings.TrimSpace(v.Typed("time_zone"))), "/", c.preferences)
 }

@@ -2,11 +2,12 @@ package staff
 
 import (
 	"crypto/rand"
-	"fmt"
 
 	"paydesk/internal/action"
-	"paydesk/internal/fault"
+	"paydesk/internal/authz"
+	"paydesk/internal/casework"
 	"paydesk/internal/handlers/web"
+	"paydesk/internal/order"
 	"paydesk/internal/timeline"
 )
 
@@ -15,11 +16,16 @@ type orderView struct {
 	timeline.History
 	Verdict  timeline.Verdict
 	Timeline []timeline.Entry
+	// Suggested is the verdict's action, if the reader may use it and nobody has asked already.
+	Suggested string
 	// Offers can be used now; Unavailable cannot, and say why.
 	Offers, Unavailable []action.Offer
 	// Request is the one that the reader has just made.
 	Request *action.Request
+	// PayLink is the buyer's page, while there is something to pay.
+	PayLink string
 	FormKey string
+	MayNote bool
 }
 
 func (c *Console) order(v *visit) error {
@@ -28,16 +34,23 @@ func (c *Console) order(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := orderView{
-		visit: v, History: history, Verdict: timeline.Judge(v.L, history.Order), Timeline: history.Entries(v.L),
-		FormKey: rand.Text(),
-	}
+	view := orderView{visit: v, History: history, Timeline: history.Entries(v.L), FormKey: rand.Text(), MayNote: v.Me.Can(authz.Repair)}
+	view.Verdict = history.Judge(v.L, view.Timeline)
 	for _, offer := range action.Offers(v.Me.Actor, history.Order) {
-		if offer.Blocked == "" {
+		switch {
+		case offer.Blocked == "" && offer.Name == view.Verdict.Action && view.Verdict.Elsewhere == "" && !history.Asked(offer.Name):
+			view.Suggested = offer.Name
+		case offer.Blocked == "":
 			view.Offers = append(view.Offers, offer)
-		} else {
+		default:
 			view.Unavailable = append(view.Unavailable, offer)
 		}
+	}
+	if view.Verdict.Elsewhere != "" && v.Me.Can(authz.Request) && !history.Asked(view.Verdict.Action) {
+		view.Suggested = view.Verdict.Action
+	}
+	if view.MayNote && history.Order.Payable(v.L.Now) {
+		view.PayLink = c.Transitions.CheckoutURL(history.Order)
 	}
 	if id := number(query.Get("request")); id != 0 {
 		if r, err := c.Actions.Get(v.ctx(), v.Me.Actor, id); err == nil && r.OrderID == history.Order.ID {
@@ -47,35 +60,25 @@ func (c *Console) order(v *visit) error {
 	return v.render("order", view)
 }
 
-type actionView struct {
-	*visit
-	action.Preview
-	FormKey string
-}
-
-func (v *visit) input() action.Input {
-	form := v.r.PostForm
-	return action.Input{Reason: form.Get("reason"), Ticket: form.Get("ticket"), FormKey: form.Get("form_key"), Value: form.Get}
-}
-
-func (c *Console) actionForm(v *visit) error {
-	preview, err := c.Actions.Preview(v.ctx(), v.Me.Actor, v.L, web.Path(v.r, "name"), web.Path(v.r, "order_no"), v.input())
+// verdictOn reads an order for the side of another page. With no number, it gives nil.
+func (c *Console) verdictOn(v *visit, orderNo string) (*order.Order, timeline.Verdict, error) {
+	if orderNo == "" {
+		return nil, timeline.Verdict{}, nil
+	}
+	history, err := timeline.Read(v.ctx(), c.DB, v.Me.Actor, orderNo, 0)
 	if err != nil {
-		return err
+		return nil, timeline.Verdict{}, err
 	}
-	return v.render("action", actionView{visit: v, Preview: preview, FormKey: rand.Text()})
+	return history.Order, history.Judge(v.L, nil), nil
 }
 
-func (c *Console) submitAction(v *visit) error {
-	if v.r.URL.Query().Has("preview") {
-		return c.actionForm(v)
-	}
-	r, err := c.Actions.Submit(v.ctx(), v.Me.Actor, web.Path(v.r, "name"), web.Path(v.r, "order_no"), v.input())
-	if err == nil {
-		return v.redirect(fmt.Sprintf("/orders/%s?request=%d", r.OrderNo, r.ID))
-	}
-	if err := v.show(err, fault.Invalid, fault.Conflict); err != nil {
-		return err
-	}
-	return c.actionForm(v)
+func (c *Console) noteOnOrder(v *visit) error {
+	no := web.Path(v.r, "order_no")
+	err := c.desk().AddNote(v.ctx(), v.Me.Actor, casework.Target{OrderNo: no}, v.r.PostFormValue("note"))
+	return v.finish(err, "/orders/"+no+"#timeline", c.order)
+}
+
+func (c *Console) openCase(v *visit) error {
+	no := web.Path(v.r, "order_no")
+	return v.finish(c.desk().Open(v.ctx(), v.Me.Actor, no, v.r.PostFormValue("note")), "/orders/"+no, c.order)
 }

@@ -50,6 +50,20 @@ func number(text string) int64 {
 	return n
 }
 
+// id is the route's request or case.
+func (v *visit) id() int64 { return number(web.Path(v.r, "id")) }
+
+// finish ends a form: on to location if it worked, or back to its page, with what was typed, if it was refused.
+func (v *visit) finish(err error, location string, page handler) error {
+	if err == nil {
+		return v.redirect(location)
+	}
+	if err := v.show(err, fault.Invalid, fault.Conflict); err != nil {
+		return err
+	}
+	return page(v)
+}
+
 func (v *visit) redirect(location string) error {
 	web.SeeOther(v.w, location)
 	return nil
@@ -99,7 +113,9 @@ var sections = []struct {
 	needs       authz.Permission
 }{
 	{"/orders", "nav.orders", authz.ReadOrders},
+	{"/cases", "nav.cases", authz.ReadOrders},
 	{"/approvals", "nav.approvals", authz.ReadOrders},
+	{"/inbox", "nav.inbox", authz.ReadOrders},
 	{"/audit", "nav.audit", authz.ReadAudit},
 	{"/admin", "nav.admin", authz.Administer},
 }
@@ -128,8 +144,8 @@ func (v *visit) With(name, value string) string { return web.With(v.r, name, val
 // Filtered is this list's first page with one filter changed.
 func (v *visit) Filtered(name, value string) string { return web.With(v.r, name, value, "before") }
 
-// Paged reports whether this is a later page of a list.
-func (v *visit) Paged() bool { return v.r.URL.Query().Has("before") }
+// Has reports whether the page's address has a parameter.
+func (v *visit) Has(name string) bool { return v.r.URL.Query().Has(name) }
 
 // Typed is what the reader sent in a field, to put back in it.
 func (v *visit) Typed(field string) string {

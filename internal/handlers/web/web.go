@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -100,6 +101,7 @@ func With(r *http.Request, name, value string, without ...string) string {
 	for _, dropped := range append(without, "lang") {
 		query.Del(dropped)
 	}
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	if query.Del(name); value != "" {
 		query.Set(name, value)
 	}

@@ -20,6 +20,8 @@ import (
 const (
 	maxReplyBytes = 256 << 10
 	accepted      = "10000"
+	// refundQuery is the one call whose empty answer may name no payment.
+	refundQuery = "alipay.trade.fastpay.refund.query"
 )
 
 type tradeContent struct {
@@ -62,7 +64,8 @@ func (c *Client) call(ctx context.Context, method string, p *order.Payment, cont
 		return nil, e
 	}
 	// A signature covers no nonce, so an old reply about another payment would verify too.
-	if echo := reply.Get("out_trade_no"); echo != p.No && (echo != "" || reply.Get("code") == accepted) {
+	claims := reply.Get("code") == accepted && (method != refundQuery || reply.Has("refund_status"))
+	if echo := reply.Get("out_trade_no"); echo != p.No && (echo != "" || claims) {
 		e.Problem = "the reply is not about this payment"
 		return nil, e
 	}

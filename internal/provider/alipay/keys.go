@@ -165,10 +165,12 @@ func (k keys) sign(text []byte) (string, error) {
 	return base64.StdEncoding.EncodeToString(signature), err
 }
 
+var errUnsigned = errors.New("it is not signed")
+
 // verify always uses SHA-256, whatever a message says of itself.
 func (k keys) verify(text []byte, signature string) error {
 	if signature == "" {
-		return errors.New("it is not signed")
+		return errUnsigned
 	}
 	raw, _ := base64.StdEncoding.DecodeString(signature)
 	sum := sha256.Sum256(text)

@@ -12,26 +12,15 @@ import (
 	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/provider"
 )
 
 // ReadNotice implements provider.Provider. The signature covers the decoded bytes in whatever charset
 // they came; the fields that we act on are ASCII in all of them.
 func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 	fields, err := url.ParseQuery(string(body))
-	if err != nil {
-		return order.Evidence{}, errors.New("it is not a form")
-	}
-	for _, values := range fields {
-		if len(values) > 1 {
-			return order.Evidence{}, errors.New("it repeats a field")
-		}
-	}
-	if err := c.verify(signedText(fields, "sign", "sign_type"), fields.Get("sign")); err != nil {
-		return order.Evidence{}, err
-	}
-	if !fields.Has("trade_status") || fields.Get("out_trade_no") == "" {
-		// The buyer's return URL is signed the same way, and anyone may post it here.
-		return order.Evidence{}, errors.New("it is not a notice about a trade")
+	if reason := c.objection(fields, err); reason != "" {
+		return order.Evidence{}, provider.Rejection{Reason: reason, PaymentNo: clean(fields.Get("out_trade_no")), Digest: digest(fields, body)}
 	}
 	e := order.Evidence{
 		Provider: name, Account: account(fields.Get("app_id"), fields.Get("seller_id")),
@@ -43,8 +32,30 @@ func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 	refunded, err := money.Parse(cmp.Or(fields.Get("refund_fee"), "0"), currency)
 	if err != nil || refunded.Minor > 0 || fields.Get("out_biz_no") != "" || fields.Get("gmt_refund") != "" {
 		e.Signal, e.Refunded, e.ProviderAt = order.SaysRefunded, refunded.Minor, readTime(fields.Get("gmt_refund"))
+		e.RefundNo = clean(fields.Get("out_biz_no"))
 	}
 	return e, nil
+}
+
+// objection names why a notice cannot be trusted, or is empty.
+func (c *Client) objection(fields url.Values, parseErr error) string {
+	for _, values := range fields {
+		if len(values) > 1 {
+			return provider.Malformed
+		}
+	}
+	switch err := c.verify(signedText(fields, "sign", "sign_type"), fields.Get("sign")); {
+	case parseErr != nil:
+		return provider.Malformed
+	case errors.Is(err, errUnsigned):
+		return provider.Unsigned
+	case err != nil:
+		return provider.BadSignature
+	case !fields.Has("trade_status") || fields.Get("out_trade_no") == "":
+		// The buyer's return URL is signed the same way, and anyone may post it here.
+		return provider.NotANotice
+	}
+	return ""
 }
 
 // Answer implements provider.Provider.
@@ -84,7 +95,7 @@ func readTime(text string) time.Time {
 var shownFields = []string{
 	"code", "msg", "sub_code", "sub_msg", "notify_id", "notify_time", "app_id", "seller_id", "out_trade_no", "trade_no",
 	"trade_status", "total_amount", "trans_currency", "receipt_amount", "gmt_payment", "send_pay_date", "gmt_close",
-	"out_biz_no", "refund_fee", "gmt_refund",
+	"out_biz_no", "refund_fee", "gmt_refund", "out_request_no", "refund_amount", "refund_status", "fund_change",
 }
 
 // digest is a redacted copy of a message, and the hash of the whole.

@@ -49,7 +49,7 @@ func TestSampleNotice(t *testing.T) {
 	if _, err := client.ReadNotice([]byte(strings.Replace(body, "total_amount=0.01", "total_amount=0.02", 1))); err == nil {
 		t.Error("an edited notice verifies")
 	}
-	if _, err := client.ReadNotice([]byte(sampleText(t, "notify/sandbox-return-url.form"))); err == nil || !strings.Contains(err.Error(), "not a notice") {
+	if _, err := client.ReadNotice([]byte(sampleText(t, "notify/sandbox-return-url.form"))); err == nil || !strings.Contains(err.Error(), "not_a_notice") {
 		t.Errorf("the browser's return must verify, and then be refused as no notice; got %v", err)
 	}
 }

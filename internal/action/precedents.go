@@ -1,0 +1,42 @@
+package action
+
+import (
+	"context"
+	"fmt"
+
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+)
+
+// Precedents are what a user was given or refunded before, and what colleagues are asking for now.
+type Precedents struct {
+	Credits  int64          `json:"credits"`
+	Days     int            `json:"days"`
+	Refunded []money.Amount `json:"refunded"`
+	// Waiting are undecided, and Done are the newest that were carried out.
+	Waiting []*Request `json:"waiting"`
+	Done    []*Request `json:"done"`
+}
+
+// Any reports whether there is anything to tell.
+func (p Precedents) Any() bool { return len(p.Waiting)+len(p.Done) > 0 }
+
+// precedents covers all of the order's user's orders, apart from the request in hand.
+func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) (p Precedents, err error) {
+	if o == nil {
+		return p, nil
+	}
+	const theirs = " r.user_id = ?0 AND r.needs_approval AND r.id <> ?1 "
+	err = s.db.Read(ctx, &p, `SELECT json_build_object(
+		'credits', sum((params->>'credits')::bigint), 'days', sum((params->>'days')::bigint),
+		'refunded', (SELECT json_agg(x) FROM (SELECT sum(f.amount) AS amount, r.params->'money'->>'currency' AS currency
+			FROM requests r JOIN refunds f ON f.request_id = r.id WHERE`+theirs+`AND f.state <> 'failed' GROUP BY 2) x),
+		'waiting', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state IN ('pending', 'approved') ORDER BY r.id DESC LIMIT 10) x),
+		'done', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state = 'done'
+			AND (r.action = 'compensate' OR EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state <> 'failed')) ORDER BY r.id DESC LIMIT 5) x))
+		FROM requests r WHERE`+theirs+"AND r.state = 'done'", o.UserID, except)
+	if err != nil {
+		return p, fmt.Errorf("read what the user had before: %w", err)
+	}
+	return p, nil
+}

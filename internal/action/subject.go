@@ -1,0 +1,131 @@
+package action
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"paydesk/internal/cases"
+	"paydesk/internal/ledger"
+	"paydesk/internal/order"
+	"paydesk/internal/orderdb"
+	"paydesk/internal/postgres"
+)
+
+// subject is what an action is judged on. Order is nil for a case that has none, and inCase for an action on an order.
+type subject struct {
+	*order.Order
+	inCase   *order.Case
+	standing ledger.Standing
+	now      time.Time
+}
+
+// readSubject reads without locking, for a preview. An id of 0 stands for none.
+func (s *Service) readSubject(ctx context.Context, orderID, caseID int64) (about subject, err error) {
+	about.now = s.db.Now()
+	if caseID != 0 {
+		about.inCase, err = cases.Read(ctx, s.db, caseID)
+	}
+	if orderID != 0 && err == nil {
+		about.Order, err = orderdb.ByID(ctx, s.db, orderID)
+	}
+	return about, cmp.Or(err, about.readStanding(ctx, s.db))
+}
+
+// lockSubject locks the order's chain, the case and the user's account. Those locks guard their requests too.
+func lockSubject(ctx context.Context, tx *postgres.Tx, orderID, caseID int64) (about subject, chain order.Chain, err error) {
+	if orderID != 0 {
+		chain, err = orderdb.Lock(ctx, tx, orderID)
+	}
+	if caseID != 0 && err == nil {
+		about.inCase, err = cases.Hold(ctx, tx, caseID)
+	}
+	if about.Order, about.now = chain.Order, tx.Now; err == nil {
+		err = about.readStanding(ctx, tx)
+	}
+	return about, chain, err
+}
+
+func (s *subject) readStanding(ctx context.Context, db postgres.Reader) (err error) {
+	if s.Order != nil {
+		s.standing, err = ledger.ReadStanding(ctx, db, s.UserID, s.ID)
+	}
+	return err
+}
+
+// String is the subject for the audit log's before and after.
+func (s subject) String() string {
+	if s.Order == nil {
+		return ""
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "order=%s", s.State)
+	for _, d := range s.Deliveries {
+		fmt.Fprintf(&text, " %s=%s", d.Kind, d.State)
+	}
+	for _, r := range s.Refunds {
+		fmt.Fprintf(&text, " %s=%s", r.No, r.State)
+	}
+	fmt.Fprintf(&text, " balance=%d", s.standing.Credits)
+	if until := s.standing.MemberUntil; !until.IsZero() {
+		text.WriteString(" member_until=" + until.UTC().Format(time.RFC3339))
+	}
+	return text.String()
+}
+
+// Facts are what a request rested on. One more poll, or one more failed attempt, changes none of them.
+type Facts struct {
+	Paid     bool  `json:"paid,omitempty"`
+	Received int64 `json:"received,omitempty"`
+	// Refundable is the money that no refund has claimed.
+	Refundable int64 `json:"refundable,omitempty"`
+	// Owed lists the undelivered entitlements.
+	Owed     string `json:"owed,omitempty"`
+	Payments int    `json:"payments,omitempty"`
+	// Granted is the compensation on the order so far, in credits and days together.
+	Granted int64 `json:"granted,omitempty"`
+	Stake   int64 `json:"stake,omitempty"`
+}
+
+// moneyFacts are where the order's money and delivery stand.
+func (s subject) moneyFacts() Facts {
+	facts := Facts{Paid: s.State == order.Paid, Received: s.Received().Minor, Owed: fmt.Sprint(s.Owed())}
+	for _, p := range s.RefundablePayments() {
+		facts.Refundable += s.Refundable(p)
+	}
+	return facts
+}
+
+// changedSince names the first fact that differs from then, or is empty.
+func (f Facts) changedSince(then Facts) string {
+	switch {
+	case f.Paid != then.Paid || f.Received != then.Received:
+		return "money_arrived"
+	case f.Refundable != then.Refundable:
+		return "money_refunded"
+	case f.Granted != then.Granted:
+		return "compensated_since"
+	case f.Owed != then.Owed:
+		return "delivery_changed"
+	case f.Stake != then.Stake:
+		return "stake_changed"
+	case f != then:
+		return "payment_started"
+	}
+	return ""
+}
+
+// objection names why a request can no longer run on the subject, or is empty.
+func (def *definition) objection(s subject, r *Request) (why string) {
+	switch {
+	case def.restsOn == nil:
+		return ""
+	case def.objects != nil:
+		why = def.objects(s, r)
+	case def.blocked != nil:
+		why = def.blocked(s)
+	}
+	return cmp.Or(why, def.restsOn(s).changedSince(r.Facts))
+}

@@ -1,0 +1,76 @@
+package order
+
+import "time"
+
+// refundGaps are the waits after each attempt without a definite answer. Alipay asks for 10 s before
+// a refund is queried. After the last, the refund is left to its case.
+var refundGaps = []time.Duration{
+	10 * time.Second, 20 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 6 * time.Hour,
+}
+
+const (
+	// refundCaseAfter is the number of attempts without an answer that calls for a person.
+	refundCaseAfter = 3
+	// RefundSettles is how long an attempt may take to end and to show at the provider.
+	RefundSettles = 20 * time.Second
+)
+
+// weighRefund handles what a provider says of one of our refunds.
+func (d *decider) weighRefund(current *Refund) {
+	d.Refund = *current
+	r, signal := &d.Refund, d.e.Signal
+	if signal == SaysRefunded && !d.asked() && d.e.Refunded < r.Amount {
+		signal = SaysUnknown // Its running total cannot include this refund.
+	}
+	switch {
+	case signal == SaysRefunded && r.State == RefundFailed:
+		// We gave the entitlement back, so this is now money that left without us.
+		d.refunded(max(d.e.Refunded, d.o.Returned(&d.Payment)+r.Amount))
+	case signal == SaysRefunded:
+		d.Event = RefundConfirmed
+		if r.State == RefundSucceeded {
+			d.Outcome, d.Event = Duplicate, RefundRepeated
+		} else {
+			d.finishRefund(RefundSucceeded)
+		}
+		if d.noteRefunds(d.e.Refunded) {
+			d.hold(CaseRefundedOutside, d.o.Sum(d.o.Outside(&d.Payment)))
+		}
+	case !r.Unfinished():
+		d.Outcome = Duplicate
+	case signal == GiveUp && d.e.AskedAt.Before(r.SentAt.Add(RefundSettles)):
+		d.Outcome = Refused
+	case signal == GiveUp:
+		d.Event = RefundGivenUp
+		d.finishRefund(RefundFailed)
+	case signal == SaysDeclined:
+		d.Event = RefundRefused
+		d.finishRefund(RefundFailed)
+		d.hold(CaseRefundFailed, d.o.Sum(r.Amount))
+	case signal == SaysNotFound:
+		d.Event = RefundMissing
+	default:
+		d.refundUnknown()
+	}
+}
+
+func (d *decider) finishRefund(state RefundState) {
+	r := &d.Refund
+	r.State, r.Code, r.NextAt, r.FinishedAt = state, d.e.Code, time.Time{}, d.now
+}
+
+// refundUnknown never fails a refund: the money may have gone.
+func (d *decider) refundUnknown() {
+	r := &d.Refund
+	d.Outcome, d.Event = Held, RefundUnreadable
+	if !d.asked() {
+		return
+	}
+	r.State, r.Code, r.NextAt = RefundUnknown, d.e.Code, time.Time{}
+	if r.Attempts <= len(refundGaps) {
+		r.NextAt = d.now.Add(refundGaps[max(0, r.Attempts-1)])
+	}
+	if r.Attempts >= refundCaseAfter {
+		d.hold(CaseRefundUnknown, d.o.Sum(r.Amount))
+	}
+}

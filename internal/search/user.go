@@ -1,0 +1,119 @@
+package search
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"paydesk/internal/audit"
+	"paydesk/internal/authz"
+	"paydesk/internal/fault"
+	"paydesk/internal/ledger"
+	"paydesk/internal/money"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+)
+
+// LedgerRow is a ledger entry in a list.
+type LedgerRow struct {
+	ID          int64       `json:"id"`
+	At          time.Time   `json:"at"`
+	Kind        ledger.Kind `json:"kind"`
+	Code        string      `json:"code"`
+	OrderNo     string      `json:"order_no"`
+	Credits     int64       `json:"credits"`
+	Days        int         `json:"days"`
+	Balance     int64       `json:"balance"`
+	MemberUntil time.Time   `json:"member_until"`
+}
+
+// PaymentRow is a payment in a list.
+type PaymentRow struct {
+	OrderID int64  `json:"order_id"`
+	OrderNo string `json:"-"`
+	No      string `json:"payment_no"`
+	TradeNo string `json:"trade_no"`
+	money.Amount
+	State  order.PaymentState `json:"state"`
+	PaidAt time.Time          `json:"paid_at"`
+	// Ours is the sum of our refunds, and Reported the provider's running total.
+	Ours     int64 `json:"refunded"`
+	Reported int64 `json:"reported"`
+}
+
+// Refunded is what is known to have gone back.
+func (p PaymentRow) Refunded() money.Amount {
+	return money.Amount{Minor: max(p.Ours, p.Reported), Currency: p.Currency}
+}
+
+// Twins are two orders for the same product, made within minutes.
+type Twins struct {
+	Earlier, Later Row
+	// BothPaid is set if money arrived for each.
+	BothPaid bool
+}
+
+// Minutes is how far apart they were made, rounded up.
+func (t Twins) Minutes() int { return int(t.Later.CreatedAt.Sub(t.Earlier.CreatedAt)/time.Minute) + 1 }
+
+// User is an account with its newest orders, their payments, and a page of its ledger.
+type User struct {
+	ledger.Account
+	Orders   postgres.Page[Row]
+	Payments []PaymentRow
+	Twins    []Twins
+	Ledger   postgres.Page[LedgerRow]
+}
+
+// ReadUser loads a user and logs the look, in one round trip. before pages the ledger.
+func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID string, before postgres.Cursor) (User, error) {
+	var found struct {
+		Account  ledger.Account
+		Orders   []Row
+		Payments []PaymentRow
+		Ledger   []LedgerRow
+	}
+	err := audit.Look(ctx, db, by, audit.Entry{Action: audit.ViewUser, UserID: userID}, &found,
+		"read_user(?, ?, ?)", userID, upperBound(before.ID), postgres.PageSize+1)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return User{}, fault.New(fault.NotFound, "no_user")
+	}
+	if err != nil {
+		return User{}, fmt.Errorf("read a user: %w", err)
+	}
+	orders, paid := map[int64]Row{}, map[int64]bool{}
+	for _, o := range found.Orders {
+		orders[o.ID] = o
+	}
+	for i := range found.Payments {
+		p := &found.Payments[i]
+		p.OrderNo, p.Currency = orders[p.OrderID].No, orders[p.OrderID].Currency
+		paid[p.OrderID] = paid[p.OrderID] || p.State == order.PaymentSucceeded
+	}
+	return User{
+		Account: found.Account, Orders: postgres.NewPage(found.Orders, Row.cursor), Payments: found.Payments, Twins: twins(found.Orders, paid),
+		Ledger: postgres.NewPage(found.Ledger, func(r LedgerRow) postgres.Cursor { return postgres.Cursor{At: r.At, ID: r.ID} }),
+	}, nil
+}
+
+// twins pairs each order, newest first, with the one before it for the same product, or with an earlier
+// paid one if it is paid itself. It keeps the first few pairs.
+func twins(orders []Row, paid map[int64]bool) (pairs []Twins) {
+	const most = 3
+	for i, later := range orders {
+		var pair *Twins
+		for _, earlier := range orders[i+1:] {
+			if later.CreatedAt.Sub(earlier.CreatedAt) > order.TwinGap {
+				break
+			}
+			if both := paid[later.ID] && paid[earlier.ID]; earlier.SKU == later.SKU && (pair == nil || (both && !pair.BothPaid)) {
+				pair = &Twins{Earlier: earlier, Later: later, BothPaid: both}
+			}
+		}
+		if pair != nil && len(pairs) < most {
+			pairs = append(pairs, *pair)
+		}
+	}
+	return pairs
+}

@@ -1,0 +1,194 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+
+	"paydesk/internal/i18n"
+	"paydesk/internal/order"
+)
+
+type rule struct {
+	name    string
+	tone    Tone
+	applies func(History) bool
+	// reply names the message for the buyer, who need not hear of every distinction.
+	reply  string
+	action string
+	// target is the page that the action belongs to, if not the order's own.
+	target  func(History) string
+	support []order.EventKind
+	// sum and words fill in the messages, for the rules that need them.
+	sum   func(*order.Order) int64
+	words func(History, i18n.Locale) string
+}
+
+var (
+	paidEvents = []order.EventKind{
+		order.PaymentPaid, order.PaymentConfirmed, order.PaymentUnconfirmed, order.PaymentPaidTwice, order.PaymentPaidAfterCancel,
+		order.PaymentPaidRefunded, order.OrderReleased,
+	}
+	deliveredEvents = with(paidEvents, order.DeliveryDone)
+	unpaidEvents    = []order.EventKind{order.PaymentNotFound, order.PaymentWaiting, order.PaymentEnded, order.PaymentDeclined}
+	refundEvents    = []order.EventKind{order.RefundStarted, order.RefundConfirmed, order.RefundUnreadable, order.RefundRefused}
+)
+
+func with(kinds []order.EventKind, more ...order.EventKind) []order.EventKind {
+	return slices.Concat(kinds, more)
+}
+
+// rules are tried in order: what needs someone comes before what is finished. The last takes any order that is left.
+var rules = []rule{
+	{name: "refund_unknown", tone: Warn, applies: refundIn(order.RefundUnknown), reply: "refund_under_way", action: "requery",
+		support: refundEvents, sum: newestRefund(order.RefundUnknown)},
+	{name: "refund_pending", tone: Warn, applies: refundIn(order.RefundPending), reply: "refund_under_way",
+		support: refundEvents, sum: newestRefund(order.RefundPending)},
+	{name: "refund_failed", tone: Bad, applies: hasCase(order.CaseRefundFailed), reply: "refund_failed", action: "refund",
+		support: refundEvents, sum: newestRefund(order.RefundFailed), words: refundCode},
+
+	{name: "delivery_failed", tone: Bad, applies: anyDelivery(failing), reply: "undelivered", action: "retry-fulfillment",
+		support: with(paidEvents, order.DeliveryAttempted)},
+	{name: "delivering", tone: Warn, applies: anyDelivery(order.Delivery.Owed), reply: "undelivered", support: paidEvents},
+
+	{name: "paid_twice", tone: Warn, applies: both(inState(order.Paid), hasCase(order.CasePaidTwice)), reply: "paid_twice", action: "refund",
+		support: deliveredEvents, sum: (*order.Order).Extra},
+	{name: "paid_twice_elsewhere", tone: Warn, applies: both(inState(order.Paid), func(h History) bool { return h.heldLink() != nil }),
+		reply: "paid_twice", action: "settle", target: func(h History) string { return "/orders/" + h.heldLink().No },
+		support: deliveredEvents, words: func(h History, _ i18n.Locale) string { return h.heldLink().No }},
+	{name: "chain_paid", tone: Warn, applies: because(order.ChainPaid), reply: "paid_twice", action: "settle",
+		support: with(paidEvents, order.OrderReissued), sum: (*order.Order).Held},
+	{name: "paid_after_cancel", tone: Warn, applies: because(order.PaidAfterCancel), reply: "paid_after_cancel", action: "settle",
+		support: with(paidEvents, order.OrderCancelled, order.OrderSuperseded), sum: (*order.Order).Held},
+	{name: "paid_late", tone: Warn, applies: because(order.PaidLate), reply: "confirming", action: "requery",
+		support: with(paidEvents, order.OrderExpired, order.PaymentEnded, order.PaymentUnreadable)},
+	{name: "wrong_amount", tone: Warn, applies: both(because(order.Mismatched), func(h History) bool { return h.Order.Held() > 0 }),
+		reply: "checking", action: "settle", support: with(paidEvents, order.PaymentMismatch), sum: (*order.Order).Held},
+
+	{name: "refunded_outside", tone: Warn, applies: both(hasCase(order.CaseRefundedOutside), anyRefunded), reply: "refunded", action: "dismiss",
+		target:  func(h History) string { return fmt.Sprint("/cases/", h.Order.Case(order.CaseRefundedOutside).ID) },
+		support: with(paidEvents, order.PaymentRefundedOutside), sum: refunded},
+	{name: "written_off", tone: Plain, applies: both(because(order.WrittenOff), func(h History) bool { return h.Order.Held() > 0 }), reply: "handled",
+		support: with(paidEvents, order.OrderWrittenOff), sum: (*order.Order).Held},
+	{name: "refunded", tone: Good, applies: both(anyRefunded, func(h History) bool { return h.Order.Held() == 0 }), reply: "refunded",
+		support: with(refundEvents, order.PaymentRefundedOutside), sum: refunded},
+	{name: "extra_refunded", tone: Good, applies: both(anyRefunded, boughtWhole), reply: "extra_refunded", support: with(refundEvents, order.PaymentPaidTwice), sum: refunded},
+	{name: "partly_refunded", tone: Good, applies: anyRefunded, reply: "refunded", support: with(refundEvents, order.PaymentRefundedOutside), sum: refunded},
+	{name: "delivery_cancelled", tone: Plain, applies: anyDelivery(func(d order.Delivery) bool { return d.State == order.DeliveryCancelled }),
+		reply: "handled", support: with(paidEvents, order.DeliveryWithdrawn, order.Compensated)},
+
+	{name: "bought_twice", tone: Warn, applies: boughtTwice, reply: "bought_twice", support: deliveredEvents,
+		words: func(h History, _ i18n.Locale) string { return h.Twin.No }},
+	{name: "delivered_late", tone: Good, applies: because(order.Late), reply: "delivered", support: deliveredEvents},
+	{name: "delivered_settled", tone: Good, applies: because(order.Settled), reply: "delivered", support: deliveredEvents},
+	{name: "delivered_notice_rejected", tone: Good, applies: both(notices(0, 0), rejected), reply: "delivered",
+		support: with(deliveredEvents, noticeRejected), words: whyRejected},
+	{name: "delivered_no_notice", tone: Good, applies: notices(0, 0), reply: "delivered", support: deliveredEvents},
+	{name: "delivered_repeated_notices", tone: Good, applies: notices(2, 1<<31), reply: "charged_once", support: with(deliveredEvents, order.PaymentRepeated),
+		words: func(h History, l i18n.Locale) string { return l.Number(int64(h.Order.Payment(h.Order.PaidBy).Notices)) }},
+	{name: "delivered", tone: Good, applies: inState(order.Paid), reply: "delivered", support: deliveredEvents},
+
+	{name: "mismatch", tone: Warn, applies: hasCase(order.CaseMismatch), reply: "checking", action: "requery",
+		support: []order.EventKind{order.PaymentMismatch}, words: whyMismatched},
+	{name: "notice_rejected", tone: Warn, applies: both(rejected, live), reply: "confirming", action: "requery",
+		support: with(unpaidEvents, noticeRejected, order.PaymentUnreadable), words: whyRejected},
+	{name: "query_failing", tone: Warn, applies: queryFailing, reply: "confirming", action: "requery", support: []order.EventKind{order.PaymentUnreadable}},
+	{name: "confirming", tone: Warn, applies: inState(order.Paying, order.Review), reply: "confirming", action: "requery", support: with(unpaidEvents, order.PaymentStarted)},
+
+	{name: "declined", tone: Bad, applies: inState(order.Failed), reply: "not_paid", support: unpaidEvents},
+	{name: "expired", tone: Plain, applies: because(order.Expired), reply: "closed_unpaid", action: "reissue", support: with(unpaidEvents, order.OrderExpired, order.OrderReissued)},
+	{name: "superseded", tone: Plain, applies: because(order.Superseded), reply: "superseded", support: []order.EventKind{order.OrderSuperseded}},
+	{name: "cancelled", tone: Plain, applies: inState(order.Closed), reply: "closed_unpaid", support: with(unpaidEvents, order.OrderCancelled, order.OrderWrittenOff)},
+	{name: "not_started", tone: Plain, applies: func(History) bool { return true }, reply: "not_paid", support: []order.EventKind{order.OrderCreated}},
+}
+
+type test = func(History) bool
+
+func both(a, b test) test { return func(h History) bool { return a(h) && b(h) } }
+
+func inState(states ...order.State) test {
+	return func(h History) bool { return slices.Contains(states, h.Order.State) }
+}
+
+func because(reason order.Reason) test {
+	return func(h History) bool { return h.Order.Reason == reason }
+}
+
+func hasCase(kind order.CaseKind) test {
+	return func(h History) bool { return h.Order.Case(kind) != nil }
+}
+
+func refundIn(state order.RefundState) test {
+	return func(h History) bool { return h.Order.RefundIn(state) != nil }
+}
+
+func anyDelivery(matches func(order.Delivery) bool) test {
+	return func(h History) bool { return slices.ContainsFunc(h.Order.Deliveries, matches) }
+}
+
+// notices tests how many notices came for the payment that bought the order.
+func notices(least, most int64) test {
+	return func(h History) bool {
+		p := h.Order.Payment(h.Order.PaidBy)
+		return p != nil && int64(p.Notices) >= least && int64(p.Notices) <= most
+	}
+}
+
+func failing(d order.Delivery) bool { return d.Owed() && d.LastError != "" }
+func live(h History) bool           { return h.Order.LivePayment() != nil }
+func queryFailing(h History) bool   { return live(h) && h.Order.LivePayment().Unknowns > 0 }
+func rejected(h History) bool       { return len(h.Rejections) > 0 }
+func anyRefunded(h History) bool    { return refunded(h.Order) > 0 }
+func refunded(o *order.Order) int64 { return o.Refunded().Minor }
+
+// boughtTwice leaves out a pair that people have dealt with.
+func boughtTwice(h History) bool {
+	return h.Twin != nil && refunded(h.Twin) == 0 && h.Twin.Reason != order.Settled && h.Order.Reason != order.Settled
+}
+
+// boughtWhole reports whether nothing was refunded of the payment that bought the order.
+func boughtWhole(h History) bool {
+	p := h.Order.Payment(h.Order.PaidBy)
+	return p != nil && h.Order.Returned(p) == 0
+}
+
+// heldLink is another order of the chain that holds a second payment, or nil.
+func (h History) heldLink() *order.Order {
+	for _, other := range h.Others {
+		if other.Reason == order.ChainPaid && !other.Refunding() {
+			return other
+		}
+	}
+	return nil
+}
+
+func newestIn(o *order.Order, state order.RefundState) (newest order.Refund) {
+	for _, r := range o.Refunds {
+		if r.State == state {
+			newest = r
+		}
+	}
+	return newest
+}
+
+func newestRefund(state order.RefundState) func(*order.Order) int64 {
+	return func(o *order.Order) int64 { return newestIn(o, state).Amount }
+}
+
+func refundCode(h History, l i18n.Locale) string {
+	code := newestIn(h.Order, order.RefundFailed).Code
+	if meaning := "provider_code." + code; l.Has(meaning) {
+		return l.T(meaning)
+	}
+	return code
+}
+
+func whyRejected(h History, l i18n.Locale) string { return l.T("rejection." + h.Rejections[0].Reason) }
+
+func whyMismatched(h History, l i18n.Locale) string {
+	for _, e := range h.Events {
+		if e.Kind == order.PaymentMismatch {
+			return l.T("mismatch." + e.Detail.Mismatch)
+		}
+	}
+	return l.T("mismatch.other")
+}
