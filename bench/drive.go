@@ -39,9 +39,16 @@ func repeat(clients, count int, newClient func() func(i int)) (all timings) {
 	var group sync.WaitGroup
 	var mutex sync.Mutex
 	var next atomic.Int64
+	var failure atomic.Value
 	started := time.Now()
 	for range clients {
 		group.Go(func() {
+			// A panic here would skip main's clean-up, and leave the server running.
+			defer func() {
+				if problem := recover(); problem != nil {
+					failure.Store(fmt.Sprint(problem))
+				}
+			}()
 			call := newClient()
 			var mine []time.Duration
 			for i := int(next.Add(1) - 1); i < count || (count == 0 && time.Since(started).Seconds() < float64(*seconds)); i = int(next.Add(1) - 1) {
@@ -55,6 +62,9 @@ func repeat(clients, count int, newClient func() func(i int)) (all timings) {
 		})
 	}
 	group.Wait()
+	if problem := failure.Load(); problem != nil {
+		panic(problem)
+	}
 	all.elapsed = time.Since(started)
 	slices.Sort(all.each)
 	return all

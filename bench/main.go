@@ -104,7 +104,7 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "work\tconnections\tper second\tp50 ms\tp99 ms\tits SQL alone\tshare\t")
 	for _, w := range []work{
-		{name: "order page", marker: "Paid and delivered", request: func(int) string { return get("/orders/"+anyOrder(), cookie) },
+		{name: "order page", marker: "Delivered: 3,000 credits", request: func(int) string { return get("/orders/"+anyOrder(), cookie) },
 			sql: func() string {
 				return fmt.Sprintf("SELECT read_history('%s', 9e18::bigint, 201, '10 min')", anyOrder())
 			}},

@@ -77,8 +77,10 @@ CREATE TABLE payments (
   trade_no      text NOT NULL DEFAULT '',
   -- The order's price, unless the provider says that it took another amount.
   amount        bigint NOT NULL,
-  -- The highest running total of refunds that the provider has reported, ours included.
-  reported      bigint NOT NULL DEFAULT 0 CHECK (reported >= 0),
+  -- What is known of refunds from the provider's side; order.Payment explains the three.
+  reported      bigint NOT NULL DEFAULT 0,
+  outside       bigint NOT NULL DEFAULT 0,
+  foreign_total bigint NOT NULL DEFAULT 0,
   notices       integer NOT NULL DEFAULT 0,
   queries       integer NOT NULL DEFAULT 0,
   unknowns      integer NOT NULL DEFAULT 0,
@@ -130,12 +132,15 @@ CREATE TABLE cases (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   kind       text NOT NULL,
   order_id   bigint REFERENCES orders,
+  user_id    text NOT NULL DEFAULT '',
   provider   text NOT NULL DEFAULT '',
   account    text NOT NULL DEFAULT '',
   trade_no   text NOT NULL DEFAULT '',
   payment_no text NOT NULL DEFAULT '',
   amount     bigint NOT NULL,
   currency   text NOT NULL,
+  -- For money with no order: what has been refunded of it, on top of amount.
+  refunded   bigint NOT NULL DEFAULT 0,
   owner      text NOT NULL DEFAULT '',
   opened_at  timestamptz NOT NULL,
   closed_at  timestamptz,
@@ -144,6 +149,7 @@ CREATE TABLE cases (
 CREATE UNIQUE INDEX cases_one_open_per_order ON cases (order_id, kind) WHERE closed_at IS NULL AND order_id IS NOT NULL;
 CREATE UNIQUE INDEX cases_one_open_per_trade ON cases (trade_no, provider, kind) WHERE closed_at IS NULL AND order_id IS NULL;
 CREATE INDEX cases_by_order ON cases (order_id);
+CREATE INDEX cases_refunded_outside ON cases (user_id) WHERE kind = 'refunded_outside';
 CREATE INDEX cases_queues ON cases (kind, id) INCLUDE (currency, amount, opened_at) WHERE closed_at IS NULL;
 CREATE INDEX cases_open ON cases (id) WHERE closed_at IS NULL;
 CREATE INDEX cases_by_owner ON cases (owner, id) WHERE closed_at IS NULL;

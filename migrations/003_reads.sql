@@ -39,12 +39,20 @@ BEGIN
   RETURN lock_chain((SELECT order_id FROM payments WHERE payment_no = wanted));
 END $$;
 
+-- What was granted and taken back on an order, beside the purchase.
+CREATE FUNCTION adjustments_of(wanted bigint)
+RETURNS TABLE (granted_credits numeric, granted_days bigint, taken_credits numeric, taken_days bigint) LANGUAGE sql STABLE AS $$
+  SELECT sum(credits) FILTER (WHERE kind = 'compensation'), sum(days) FILTER (WHERE kind = 'compensation'),
+    -sum(credits) FILTER (WHERE kind <> 'compensation'), -sum(days) FILTER (WHERE kind <> 'compensation')
+  FROM ledger WHERE order_id = wanted AND kind <> 'purchase'
+$$;
+
 CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN (SELECT json_build_object(
     'order', read_order(o.id),
-    'account', (SELECT to_json(a) FROM accounts a WHERE a.user_id = o.user_id),
+    'account', (SELECT to_json(a) FROM (SELECT * FROM accounts, adjustments_of(o.id) WHERE user_id = o.user_id) a),
     'others', read_others(o.id, coalesce(o.first_id, o.id)),
     'twin', (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
       AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1),
@@ -103,7 +111,8 @@ BEGIN
     'orders', read_rows(newest),
     'payments', (SELECT json_agg(p ORDER BY p.created_at DESC) FROM (
       SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at,
-        (SELECT sum(amount) FROM refunds r WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded') AS refunded, reported
+        greatest(foreign_total, outside + (SELECT coalesce(sum(amount), 0) FROM refunds r
+          WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded')) AS refunded
       FROM payments p WHERE order_id = ANY (newest)) p),
     'ledger', (SELECT json_agg(l) FROM (
       SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)

@@ -24,6 +24,7 @@ var attach = &definition{
 	fields: func(i18n.Locale, subject) []Field { return []Field{{Name: "order_no"}} },
 	parse: func(s subject, _ Input) (p Params, err error) {
 		p = Params{PaymentNo: s.inCase.PaymentNo, Money: s.inCase.Amount}
+		p.Money.Minor += s.inCase.Refunded
 		switch {
 		case s.Order == nil:
 			err = fault.Field("order_no", "no_order")
@@ -38,14 +39,17 @@ var attach = &definition{
 			return effects
 		}
 		effects = append(effects, l.T("effect.attach", p.Money.String(), s.No, s.UserID))
+		if refunded := s.inCase.Refunded; refunded > 0 {
+			effects = append(effects, l.T("effect.attach_refunded", s.Sum(refunded).String()))
+		}
 		switch {
 		case p.Money != s.Amount:
 			return append(effects, l.T("effect.other_amount", p.Money.String(), s.Amount.String()), l.T("effect.attach_held"))
-		case s.Held() > 0 || !(s.Closable() || s.Reason == order.Expired):
+		case s.Held() > 0 || (!s.Closable() && s.Reason != order.Expired):
 			return append(effects, l.T("effect.attach_held"))
 		}
 		for _, kind := range s.Kinds() {
-			effects = append(effects, l.T("effect.deliver", l.Entitlement(s.Grants, kind), s.UserID))
+			effects = append(effects, l.T("effect.deliver", l.Entitlement(s.Product, kind), s.UserID))
 		}
 		return effects
 	},

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -16,62 +17,78 @@ import (
 // dismiss is the exit that every case with money has: two people say that it needs nothing more from Paydesk.
 var dismiss = &definition{
 	name: "dismiss", ask: authz.Request, needsReason: true, onCase: true,
-	blocked: func(s subject) string {
-		switch {
-		case s.inCase.Resolution != "":
-			return "case_closed"
-		case !s.inCase.HoldsMoney():
-			return "holds_no_money"
-		}
-		return ""
-	},
+	blocked: undismissable,
 	fields: func(l i18n.Locale, s subject) []Field {
-		if credits, days := s.outsideShare(); credits+int64(days) > 0 {
-			return []Field{choice(l, "entitlement", "take_back", "keep")}
+		if credits, days := s.repaidShare(); credits+int64(days) > 0 {
+			return []Field{choice(l, "entitlement", dismissalChoices(s)...)}
 		}
 		return nil
 	},
 	parse: func(s subject, in Input) (Params, error) {
-		entitlement, err := in.choice("entitlement", "take_back", "keep")
+		entitlement, err := in.choice("entitlement", dismissalChoices(s)...)
 		p := Params{Money: s.inCase.Amount, Keep: entitlement == "keep"}
 		if !p.Keep {
-			p.TakeCredits, p.TakeDays = s.takeable(s.outsideShare())
+			p.TakeCredits, p.TakeDays = s.takeable(s.repaidShare())
 		}
 		return p, err
 	},
 	effects: func(l i18n.Locale, s subject, p Params) []string {
 		effects := []string{l.T("effect.dismiss", p.Money.String())}
-		switch kind := s.inCase.Kind; {
-		case kind == order.CaseRefundUnknown:
-			effects = append(effects, l.T("effect.give_up_refund"))
-		case kind == order.CaseRefundedOutside:
-			credits, days := s.outsideShare()
+		switch s.inCase.Kind {
+		case order.CaseRefundUnknown:
+			return []string{l.T("effect.give_up_refund")}
+		case order.CasePaidTwice, order.CasePaidAfterCancel:
+			effects = append(effects, l.T("effect.buyers_money"))
+		case order.CaseRefundedOutside, order.CaseRefundFailed:
+			credits, days := s.repaidShare()
 			effects = append(effects, takeBackEffects(l, s, p, credits, days)...)
-		case kind == order.CaseUndelivered:
+		case order.CaseUndelivered:
 			for _, owed := range s.Owed() {
 				effects = append(effects, owedEffect(l, s, owed, true))
 			}
-		case s.Order != nil && s.State == order.Review:
-			effects = append(effects, l.T("effect.write_off"))
+		}
+		if s.Order != nil && s.ReviewEndsWith(s.inCase.Kind) {
+			effects = append(effects, l.T("effect.write_off", s.Sum(s.Held()).String()))
 		}
 		return effects
 	},
 	restsOn: attach.restsOn,
-	objects: func(s subject, r *Request) string {
-		if s.inCase.Resolution != "" {
-			return "case_closed"
-		}
-		return s.tooFewCredits(r.Params)
-	},
-	run: runDismiss,
+	objects: func(s subject, r *Request) string { return cmp.Or(undismissable(s), s.tooFewCredits(r.Params)) },
+	run:     runDismiss,
 }
 
-// outsideShare is what the money refunded outside Paydesk had bought, less what earlier cases took back for it.
-func (s subject) outsideShare() (credits int64, days int) {
-	if s.inCase.Kind != order.CaseRefundedOutside || s.PaidBy == "" {
+func undismissable(s subject) string {
+	switch {
+	case s.inCase.Resolution != "":
+		return "case_closed"
+	case !s.inCase.HoldsMoney():
+		return "holds_no_money"
+	case s.Order != nil && s.Refunding() && s.inCase.Kind != order.CaseRefundUnknown:
+		return "refund_under_way"
+	}
+	return ""
+}
+
+// dismissalChoices take back by default only where the money is known to have gone.
+func dismissalChoices(s subject) []string {
+	if s.inCase.Kind == order.CaseRefundedOutside {
+		return []string{"take_back", "keep"}
+	}
+	return []string{"keep", "take_back"}
+}
+
+// repaidShare is what money that went back past Paydesk had bought, less what earlier cases took back for it.
+func (s subject) repaidShare() (credits int64, days int) {
+	if s.Order == nil || s.PaidBy == "" {
 		return 0, 0
 	}
 	bought := s.Payment(s.PaidBy)
+	if s.inCase.Kind == order.CaseRefundFailed && s.inCase.PaymentNo == s.PaidBy {
+		return s.share(bought, s.Returned(bought), s.inCase.Minor)
+	}
+	if s.inCase.Kind != order.CaseRefundedOutside {
+		return 0, 0
+	}
 	credits, days = s.share(bought, s.Returned(bought)-s.Outside(bought), s.Outside(bought))
 	credits, days = credits-s.standing.TakenCredits, days-s.standing.TakenDays
 	for _, r := range s.Refunds {
@@ -118,6 +135,9 @@ func runDismiss(ctx context.Context, s *Service, about subject, r *Request) (com
 				return done, err
 			}
 		}
-		return done, s.transitions.WriteOffIfUnowned(ctx, tx, chain, r.Requester)
+		if !o.ReviewEndsWith(c.Kind) || o.Refunding() {
+			return done, nil
+		}
+		return done, s.transitions.WriteOff(ctx, tx, chain, r.Requester)
 	}, nil
 }

@@ -13,13 +13,12 @@ type Precedents struct {
 	Credits  int64          `json:"credits"`
 	Days     int            `json:"days"`
 	Refunded []money.Amount `json:"refunded"`
+	// Outside was refunded past Paydesk.
+	Outside []money.Amount `json:"outside"`
 	// Waiting are undecided, and Done are the newest that were carried out.
 	Waiting []*Request `json:"waiting"`
 	Done    []*Request `json:"done"`
 }
-
-// Any reports whether there is anything to tell.
-func (p Precedents) Any() bool { return len(p.Waiting)+len(p.Done) > 0 }
 
 // precedents covers all of the order's user's orders, apart from the request in hand.
 func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) (p Precedents, err error) {
@@ -31,9 +30,11 @@ func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) 
 		'credits', sum((params->>'credits')::bigint), 'days', sum((params->>'days')::bigint),
 		'refunded', (SELECT json_agg(x) FROM (SELECT sum(f.amount) AS amount, r.params->'money'->>'currency' AS currency
 			FROM requests r JOIN refunds f ON f.request_id = r.id WHERE`+theirs+`AND f.state <> 'failed' GROUP BY 2) x),
+		'outside', (SELECT json_agg(x) FROM (SELECT sum(amount) AS amount, currency FROM (SELECT max(amount) AS amount, currency FROM cases
+			WHERE kind = 'refunded_outside' AND user_id = ?0 AND amount > 0 GROUP BY order_id, currency) c GROUP BY 2) x),
 		'waiting', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state IN ('pending', 'approved') ORDER BY r.id DESC LIMIT 10) x),
 		'done', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state = 'done'
-			AND (r.action = 'compensate' OR EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state <> 'failed')) ORDER BY r.id DESC LIMIT 5) x))
+			AND (r.action IN ('compensate', 'dismiss') OR EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state <> 'failed')) ORDER BY r.id DESC LIMIT 5) x))
 		FROM requests r WHERE`+theirs+"AND r.state = 'done'", o.UserID, except)
 	if err != nil {
 		return p, fmt.Errorf("read what the user had before: %w", err)

@@ -19,7 +19,7 @@ import (
 var refund = &definition{
 	name: "refund", ask: authz.Request, needsReason: true,
 	blocked: func(s subject) string {
-		if len(s.RefundablePayments()) == 0 {
+		if payments := s.RefundablePayments(); len(payments) == 0 || slices.ContainsFunc(payments, s.Unconfirmed) {
 			return "nothing_refundable"
 		}
 		return ""
@@ -28,7 +28,11 @@ var refund = &definition{
 		payments := s.RefundablePayments()
 		fields := append(paymentField(l, s), Field{Name: "amount", Default: s.Sum(s.Refundable(payments[0])).Decimal()})
 		if slices.ContainsFunc(payments, func(p *order.Payment) bool { return p.No == s.PaidBy }) && s.Credits+int64(s.MembershipDays) > 0 {
-			fields = append(fields, choice(l, "entitlement", "take_back", "keep"))
+			entitlement := choice(l, "entitlement", "take_back", "keep")
+			if payments[0].No != s.PaidBy {
+				slices.Reverse(entitlement.Options)
+			}
+			fields = append(fields, entitlement)
 		}
 		return fields
 	},
@@ -141,6 +145,9 @@ func refundEffects(l i18n.Locale, s subject, p Params) (effects []string) {
 		return effects
 	}
 	effects = append(effects, l.T("effect.refund", p.Money.String(), payment.No))
+	if given := s.standing; given.GrantedCredits+int64(given.GrantedDays) > 0 {
+		effects = append(effects, l.T("effect.compensation_stays", l.Value(given.GrantedCredits, given.GrantedDays)))
+	}
 	whole := p.Money.Minor == left
 	switch {
 	case s.State != order.Paid && p.Money.Minor == s.Held():
@@ -183,7 +190,7 @@ func takeBackEffects(l i18n.Locale, s subject, p Params, credits int64, days int
 
 func owedEffect(l i18n.Locale, s subject, kind order.DeliveryKind, cancelled bool) string {
 	if cancelled {
-		return l.T("effect.cancel_owed", l.Entitlement(s.Grants, kind))
+		return l.T("effect.cancel_owed", l.Entitlement(s.Product, kind))
 	}
-	return l.T("effect.still_owed", l.Entitlement(s.Grants, kind))
+	return l.T("effect.still_owed", l.Entitlement(s.Product, kind))
 }

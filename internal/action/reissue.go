@@ -17,6 +17,8 @@ var reissue = &definition{
 			return "not_expired"
 		case s.ReplacedBy != "":
 			return "already_replaced"
+		case s.Case(order.CaseMismatch) != nil:
+			return "case_open"
 		}
 		return ""
 	},

@@ -21,6 +21,9 @@ var requery = &definition{
 	},
 	run: func(ctx context.Context, s *Service, about subject, r *Request) (commit, error) {
 		answer, err := s.transitions.Requery(ctx, about.Order, r.Requester)
+		if about.Refunding() && answer != order.SaysUnknown {
+			return ends("refund_asked", false), err
+		}
 		return ends("query_"+string(answer), answer == order.SaysUnknown), err
 	},
 }

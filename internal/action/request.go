@@ -59,14 +59,28 @@ type Request struct {
 	DecidedAt   time.Time  `json:"decided_at"`
 	Comment     string     `json:"comment"`
 	// Result names the message that says how it ended, or why it has not yet.
-	Result     string    `json:"result"`
-	Runs       int       `json:"runs"`
-	FinishedAt time.Time `json:"finished_at"`
-	DueAt      time.Time `json:"due_at"`
+	Result string `json:"result"`
+	// Refund is where the refund that it started stands, if it started one.
+	Refund     order.RefundState `json:"refund"`
+	Runs       int               `json:"runs"`
+	FinishedAt time.Time         `json:"finished_at"`
+	DueAt      time.Time         `json:"due_at"`
 }
 
 // Title names the act with its size: "Grant 500 credits".
 func (r *Request) Title(l *i18n.Language) string { return l.Act(r.detail()) }
+
+// Status is the request's state as a tone and in words. One that started a refund stands as that refund does.
+func (r *Request) Status(l *i18n.Language) (status struct{ Tone, Word, Result string }) {
+	status.Tone, status.Word = string(r.State), l.T("request."+string(r.State))
+	if r.Result != "" {
+		status.Result = l.T("result." + r.Result)
+	}
+	if r.Refund != "" {
+		status.Tone, status.Word, status.Result = string(r.Refund), l.T("request.refund_"+string(r.Refund)), l.T("result.refund_"+string(r.Refund))
+	}
+	return status
+}
 
 // detail is how the timeline names the request.
 func (r *Request) detail() order.Detail {
@@ -81,7 +95,7 @@ func (r *Request) detail() order.Detail {
 	return d
 }
 
-const selectRequests = `SELECT r.*, (SELECT order_no FROM orders WHERE id = r.order_id),
+const selectRequests = `SELECT r.*, (SELECT order_no FROM orders WHERE id = r.order_id), (SELECT state FROM refunds WHERE request_id = r.id) AS refund,
 	(SELECT email FROM staff WHERE id = r.requester_id) AS requester, (SELECT email FROM staff WHERE id = r.decider_id) AS decider FROM requests r`
 
 func readRequest(ctx context.Context, db postgres.Reader, id int64) (r *Request, err error) {

@@ -19,7 +19,7 @@ var retryFulfillment = &definition{
 	},
 	effects: func(l i18n.Locale, s subject, _ Params) (effects []string) {
 		for _, kind := range s.Owed() {
-			effects = append(effects, l.T("effect.retry", l.Entitlement(s.Grants, kind)))
+			effects = append(effects, l.T("effect.retry", l.Entitlement(s.Product, kind)))
 		}
 		return append(effects, l.T("effect.same_key"), l.T("effect.never_charges"))
 	},

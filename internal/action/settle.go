@@ -59,7 +59,7 @@ var settle = &definition{
 			effects = append(effects, l.T("effect.second_delivery"))
 		}
 		for _, kind := range s.Kinds() {
-			effects = append(effects, l.T("effect.deliver", l.Entitlement(s.Grants, kind), s.UserID))
+			effects = append(effects, l.T("effect.deliver", l.Entitlement(s.Product, kind), s.UserID))
 		}
 		return effects
 	},

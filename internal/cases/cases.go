@@ -23,7 +23,7 @@ func Open(tx *postgres.Tx, o *order.Order, c order.Case, actor string) {
 		}
 		return
 	}
-	c.OrderID, c.Owner = o.ID, actor
+	c.OrderID, c.UserID, c.Owner, c.OpenedAt = o.ID, o.UserID, actor, tx.Now
 	o.Cases = append(o.Cases, c)
 	insert(tx, c)
 	orderdb.Append(tx, o.ID, order.Event{
@@ -31,25 +31,27 @@ func Open(tx *postgres.Tx, o *order.Order, c order.Case, actor string) {
 	})
 }
 
-// OpenUnmatched opens a case for a provider's trade that belongs to no order. A repeated notice does not
-// reopen one that people have ended, unless it says that more money is at stake.
+// OpenUnmatched opens a case for a provider's trade that belongs to no order; c holds what one notice says was
+// paid and refunded. A repeat does not reopen a case that people have ended, unless it says that more was paid.
 func OpenUnmatched(ctx context.Context, tx *postgres.Tx, c order.Case) error {
 	tx.Lock("trade " + c.TradeNo)
-	var known int64
-	err := tx.Read(ctx, &known, `SELECT to_json(coalesce(max(amount), -1)) FROM cases
+	var known struct{ Paid, Refunded int64 }
+	err := tx.Read(ctx, &known, `SELECT json_build_object('paid', coalesce(max(amount + refunded), -1), 'refunded', max(refunded)) FROM cases
 		WHERE order_id IS NULL AND lower(trade_no) = lower(?0) AND trade_no = ?0 AND provider = ?1`, c.TradeNo, c.Provider)
-	if err == nil && c.Minor > known {
+	if c.Minor > known.Paid {
 		insert(tx, c)
-		tx.Write("UPDATE cases SET amount = ?, currency = ? WHERE trade_no = ? AND provider = ? AND order_id IS NULL AND closed_at IS NULL",
-			c.Minor, c.Currency, c.TradeNo, c.Provider)
 	}
+	paid := max(c.Minor, known.Paid)
+	refunded := min(paid, max(c.Refunded, known.Refunded))
+	tx.Write(`UPDATE cases SET amount = ?, refunded = ?, currency = coalesce(nullif(?, ''), currency)
+		WHERE trade_no = ? AND provider = ? AND order_id IS NULL AND closed_at IS NULL`, paid-refunded, refunded, c.Currency, c.TradeNo, c.Provider)
 	return err
 }
 
 func insert(tx *postgres.Tx, c order.Case) {
-	tx.Write(`INSERT INTO cases (kind, order_id, provider, account, trade_no, payment_no, amount, currency, owner, opened_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
-		c.Kind, bun.NullZero(c.OrderID), c.Provider, c.Account, c.TradeNo, c.PaymentNo, c.Minor, c.Currency, c.Owner, tx.Now)
+	tx.Write(`INSERT INTO cases (kind, order_id, user_id, provider, account, trade_no, payment_no, amount, currency, owner, opened_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
+		c.Kind, bun.NullZero(c.OrderID), c.UserID, c.Provider, c.Account, c.TradeNo, c.PaymentNo, c.Minor, c.Currency, c.Owner, tx.Now)
 }
 
 // row selects a case. One opened in this transaction has no id yet.

@@ -31,7 +31,8 @@ type Queue struct {
 type Row struct {
 	order.Case
 	OrderNo string `json:"order_no"`
-	UserID  string `json:"user_id"`
+	// Asked is set while a request about it or its order waits for a lead.
+	Asked bool `json:"asked"`
 }
 
 // Filter selects cases. The zero value is all that are open.
@@ -50,7 +51,8 @@ type Board struct {
 	postgres.Page[Row]
 }
 
-const selectRows = "c.*, (SELECT order_no FROM orders WHERE id = c.order_id), (SELECT user_id FROM orders WHERE id = c.order_id)"
+const selectRows = `c.*, (SELECT order_no FROM orders WHERE id = c.order_id),
+	(SELECT true FROM requests r WHERE (r.order_id = c.order_id OR r.case_id = c.id) AND r.state = 'pending' LIMIT 1) AS asked`
 
 // Board lists open cases oldest first, and closed ones newest first.
 func (d Desk) Board(ctx context.Context, by authz.Actor, f Filter, after postgres.Cursor) (board Board, err error) {
@@ -129,8 +131,9 @@ func (d Desk) Read(ctx context.Context, by authz.Actor, id int64) (file File, er
 	err = d.DB.Read(ctx, &file, `SELECT json_build_object(
 		'order_no', (SELECT order_no FROM orders WHERE id = coalesce(nullif(?1, 0), (SELECT order_id FROM payments WHERE payment_no = ?2))),
 		'events', (SELECT json_agg(e) FROM (SELECT * FROM (SELECT * FROM events WHERE case_id = ?0
+			UNION ALL SELECT * FROM events WHERE order_id = ?1 AND at = ?3 AND case_id IS NULL AND kind IN ('case.opened', 'note.added')
 			UNION ALL SELECT * FROM events WHERE ?1 = 0 AND order_id IS NULL AND payment_no = ?2 OFFSET 0) own ORDER BY id DESC LIMIT 200) e))`,
-		id, file.Case.OrderID, file.Case.PaymentNo)
+		id, file.Case.OrderID, file.Case.PaymentNo, file.Case.OpenedAt)
 	if err == nil {
 		file.Runbooks, err = cases.ReadRunbooks(ctx, d.DB, file.Case.Kind)
 	}

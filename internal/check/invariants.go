@@ -11,7 +11,7 @@ const (
 	// claimed is what our refunds have taken, or may yet take, from payment p.
 	claimed = "(SELECT coalesce(sum(amount), 0) FROM refunds WHERE order_id = p.order_id AND payment_no = p.payment_no AND state <> 'failed')"
 	// gone is true if all of payment p has gone back, or is on its way.
-	gone = "(greatest(p.reported, " + claimed + ") >= p.amount)"
+	gone = "(greatest(p.foreign_total, p.outside + " + claimed + ") >= p.amount)"
 )
 
 // unowned is true if order o has no case of the given kinds that is open, or that two people dismissed.
@@ -27,19 +27,18 @@ func neverOpened(kind string) string {
 var invariants = []invariant{
 	{1, "it succeeded, but bought nothing, is not refunded and has no case", payments + `WHERE p.state = 'succeeded'
 		AND o.paid_by <> p.payment_no AND (p.next_query_at IS NULL OR o.due_at IS NULL) AND NOT ` + gone + `
-		AND` + unowned("'paid_twice', 'paid_after_cancel', 'mismatch', 'outcome_overdue'")},
+		AND` + unowned("'paid_twice', 'paid_after_cancel', 'mismatch', 'outcome_overdue', 'refund_failed'") + "AND o.reason <> 'written_off'"},
 	{1, "a message about it did not match, and no case was opened", orders +
 		"WHERE o.id IN (SELECT order_id FROM events WHERE kind = 'payment.mismatch') AND" + neverOpened("mismatch")},
-	{1, "it was refunded outside Paydesk, and no case was opened", payments + "WHERE p.reported > 0 AND p.reported > " + claimed + " AND" + neverOpened("refunded_outside")},
+	{1, "it was refunded outside Paydesk, and no case was opened", payments + "WHERE p.reported > 0 AND (p.outside + p.foreign_total > 0 OR p.reported > " + claimed + ") AND" + neverOpened("refunded_outside")},
 	{1, "it is paid, but an entitlement has no delivery", orders + `
 		LEFT JOIN (SELECT order_id, count(*) AS n FROM deliveries GROUP BY 1) d ON d.order_id = o.id
 		WHERE o.state = 'paid' AND coalesce(d.n, 0) <> (o.credits > 0)::int + (o.membership_days > 0)::int + o.webhook::int`},
 	{1, "it is undelivered, with no next attempt and no case", owed + `WHERE d.state IN ('pending', 'failed')
 		AND (d.state = 'failed' OR d.next_attempt_at IS NULL) AND` + unowned("'undelivered'")},
 	{1, "it was cancelled with no refund, and nothing given in its place", owed + `JOIN payments p ON p.payment_no = o.paid_by
-		WHERE d.state = 'cancelled' AND NOT ` + gone + " AND" + unowned("'undelivered', 'refund_failed', 'refund_unknown'") + `
-		AND NOT EXISTS (SELECT FROM requests r WHERE r.order_id = o.id AND r.state = 'done' AND r.params->>'in_place' = 'true')
-		AND NOT EXISTS (SELECT FROM refunds f WHERE f.order_id = o.id AND f.state = 'failed' AND` + " NOT" + neverOpened("refund_failed") + ")"},
+		WHERE d.state = 'cancelled' AND NOT ` + gone + " AND" + unowned("'undelivered', 'refund_failed'") + `
+		AND NOT EXISTS (SELECT FROM requests r WHERE r.order_id = o.id AND r.state = 'done' AND r.params->>'in_place' = 'true')`},
 	{1, "its outcome is open, with no next query and no case", payments + "WHERE " + live + `
 		AND (p.next_query_at IS NULL OR o.due_at IS NULL) AND o.reason <> 'written_off' AND` + unowned("'outcome_overdue', 'mismatch'")},
 	{1, "it is unfinished, with no timer and no case", orders + `WHERE o.state NOT IN ('paid', 'closed') AND o.due_at IS NULL
@@ -51,9 +50,9 @@ var invariants = []invariant{
 	{1, "it is unfinished, with no next attempt and no case", refunds + `WHERE f.state IN ('pending', 'unknown')
 		AND (f.next_at IS NULL OR o.due_at IS NULL) AND NOT EXISTS (
 			SELECT FROM cases c WHERE c.order_id = o.id AND c.kind = 'refund_unknown' AND c.closed_at IS NULL)`},
-	{1, "it failed, was not made again, and has no case", refunds + `WHERE f.state = 'failed' AND NOT EXISTS (
-		SELECT FROM refunds later WHERE later.order_id = o.id AND later.created_at >= f.finished_at)
-		AND` + unowned("'refund_failed', 'refund_unknown'")},
+	{1, "it failed, was not made again, and has no case", refunds + `JOIN payments p USING (payment_no) WHERE f.state = 'failed' AND p.state = 'succeeded' AND o.reason <> 'settled' AND f.amount > (
+		SELECT coalesce(sum(amount), 0) FROM refunds later WHERE later.order_id = o.id AND later.payment_no = f.payment_no
+			AND later.created_at > f.created_at AND later.state <> 'failed') AND NOT ` + gone + " AND" + unowned("'refund_failed'")},
 
 	{2, "it is paid without a payment that succeeded", orders + `WHERE o.state = 'paid' AND NOT EXISTS (
 		SELECT FROM payments p WHERE p.payment_no = o.paid_by AND p.order_id = o.id AND p.state = 'succeeded'

@@ -13,11 +13,11 @@ import (
 )
 
 var products = map[string]string{
-	"credits-1k": `{"name":"1,000 积分 credits","amount":990,"currency":"CNY","credits":1000}`,
-	"credits-8k": `{"name":"8,000 积分 credits","amount":6800,"currency":"CNY","credits":8000}`,
-	"pro-month":  `{"name":"Pro 月度会员","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
-	"pro-task":   `{"name":"视频生成 + 500 积分 video task and credits","amount":3900,"currency":"CNY","credits":500,"webhook":true}`,
-	"video-task": `{"name":"AI 视频生成 video task","amount":2990,"currency":"CNY","webhook":true}`,
+	"credits-1k": `{"name":"Starter","amount":990,"currency":"CNY","credits":1000}`,
+	"credits-8k": `{"name":"Studio","amount":6800,"currency":"CNY","credits":8000}`,
+	"pro-month":  `{"name":"Pro","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
+	"pro-task":   `{"name":"Motion Plus","amount":3900,"currency":"CNY","credits":500,"webhook":true}`,
+	"video-task": `{"name":"Motion HD","amount":2990,"currency":"CNY","webhook":true}`,
 }
 
 const (

@@ -39,17 +39,20 @@ func load() []*Language {
 	chinese := &Language{"zh-CN", map[string]string{}, nil, message.NewPrinter(language.SimplifiedChinese)}
 	names, _ := fs.Glob(templates.Files, "messages/*.toml")
 	for _, name := range names {
-		var sections map[string]map[string]struct{ En, One, Zh string }
+		var sections map[string]map[string]struct {
+			En, Zh *string
+			One    string
+		}
 		if _, err := toml.DecodeFS(templates.Files, name, &sections); err != nil {
 			panic(fmt.Sprintf("read %s: %v", name, err))
 		}
 		for section, entries := range sections {
 			for id, entry := range entries {
 				key := section + "." + id
-				if entry.En == "" || entry.Zh == "" || english.Has(key) {
+				if entry.En == nil || entry.Zh == nil || english.Has(key) {
 					panic(fmt.Sprintf("%s: %s lacks a language, or is defined twice", name, key))
 				}
-				english.messages[key], chinese.messages[key] = entry.En, entry.Zh
+				english.messages[key], chinese.messages[key] = *entry.En, *entry.Zh
 				if entry.One != "" {
 					english.singular[key] = entry.One
 				}
@@ -76,7 +79,10 @@ func Match(preferences ...string) *Language {
 }
 
 // Has reports whether a message exists.
-func (l *Language) Has(key string) bool { return l.messages[key] != "" }
+func (l *Language) Has(key string) bool {
+	_, ok := l.messages[key]
+	return ok
+}
 
 // T gives a message, with its arguments filled in and numbers grouped.
 func (l *Language) T(key string, args ...any) string {

@@ -6,14 +6,14 @@ import (
 )
 
 // Entitlement names one part of what a product gives: "1,000 credits".
-func (l *Language) Entitlement(g order.Grants, kind order.DeliveryKind) string {
+func (l *Language) Entitlement(g order.Product, kind order.DeliveryKind) string {
 	switch kind {
 	case order.Credits:
 		return l.T("grant.credits", g.Credits)
 	case order.Membership:
 		return l.T("grant.days", g.MembershipDays)
 	default:
-		return l.T("grant.webhook")
+		return g.Name
 	}
 }
 

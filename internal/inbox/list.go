@@ -31,7 +31,7 @@ type Notice struct {
 // Filter selects notices, as typed. Empty fields select everything.
 type Filter struct {
 	Receipt order.Receipt
-	// Number is an order number or a payment number.
+	// Number is an order, payment or trade number.
 	Number   string
 	From, To string
 }
@@ -58,7 +58,8 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *
 		}
 		if f.Number != "" {
 			query.Where(`order_id = ANY (ARRAY(SELECT id FROM orders WHERE lower(order_no) = lower(?0)
-				UNION SELECT order_id FROM payments WHERE payment_no IN (?0, ?1))) OR (order_id IS NULL AND payment_no IN (?0, ?1))`, f.Number, strings.ToUpper(f.Number))
+				UNION SELECT order_id FROM payments WHERE payment_no IN (?0, ?1) OR (trade_no <> '' AND lower(trade_no) = lower(?0))))
+				OR (order_id IS NULL AND payment_no = ANY (ARRAY[?0, ?1] || ARRAY(SELECT payment_no FROM cases WHERE order_id IS NULL AND lower(trade_no) = lower(?0))))`, f.Number, strings.ToUpper(f.Number))
 			// A handful of rows match. Sorting by an expression stops the planner from walking the whole inbox for them.
 			return query.OrderExpr("at + interval '0' DESC, id DESC").Limit(postgres.PageSize + 1)
 		}

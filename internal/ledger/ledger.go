@@ -88,10 +88,7 @@ func ReadStanding(ctx context.Context, db postgres.Reader, userID string, orderI
 	if _, inTransaction := db.(*postgres.Tx); inTransaction {
 		lock = "FOR NO KEY UPDATE"
 	}
-	err = db.Read(ctx, &s, `SELECT to_json(s) FROM (SELECT * FROM (SELECT * FROM accounts WHERE user_id = ? `+lock+`) account, (
-		SELECT sum(credits) FILTER (WHERE kind = 'compensation') AS granted_credits, sum(days) FILTER (WHERE kind = 'compensation') AS granted_days,
-			-sum(credits) FILTER (WHERE kind <> 'compensation') AS taken_credits, -sum(days) FILTER (WHERE kind <> 'compensation') AS taken_days
-		FROM ledger WHERE order_id = ? AND kind <> 'purchase') sums) s`, userID, orderID)
+	err = db.Read(ctx, &s, `SELECT to_json(s) FROM (SELECT * FROM (SELECT * FROM accounts WHERE user_id = ? `+lock+`) account, adjustments_of(?)) s`, userID, orderID)
 	if err != nil {
 		return s, fmt.Errorf("read a user's standing: %w", err)
 	}

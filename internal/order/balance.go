@@ -67,9 +67,9 @@ func (o *Order) refunds(p *Payment, states ...RefundState) (sum int64) {
 // Returning is what is on its way back from a payment.
 func (o *Order) Returning(p *Payment) int64 { return o.refunds(p, RefundPending, RefundUnknown) }
 
-// Outside is the part of the provider's refund total that our refunds cannot account for.
+// Outside is what was refunded of a payment past Paydesk. While one of ours is unfinished, it may be too high.
 func (o *Order) Outside(p *Payment) int64 {
-	return max(0, p.Reported-o.refunds(p, RefundSucceeded)-o.Returning(p))
+	return max(p.Outside, p.ForeignTotal-o.refunds(p, RefundSucceeded))
 }
 
 // Returned is what has gone back from a payment, by us or outside.
@@ -82,7 +82,7 @@ func (o *Order) held(p *Payment) int64 {
 	if p.State != PaymentSucceeded {
 		return 0
 	}
-	return p.Amount - o.Returned(p)
+	return max(0, p.Amount-o.Returned(p))
 }
 
 func (o *Order) total(of func(*Payment) int64) (sum int64) {
@@ -138,24 +138,4 @@ func Share(whole int64, p *Payment, earlier, amount int64) int64 {
 		return product.Div(product, big.NewInt(p.Amount)).Int64()
 	}
 	return upTo(earlier+amount) - upTo(earlier)
-}
-
-// Stake is the money that an open case still stands for. It is false once the case's cause has gone.
-func (o *Order) Stake(c Case) (money.Amount, bool) {
-	switch c.Kind {
-	case CasePaidTwice:
-		return o.Sum(o.Extra()), o.Extra() > 0
-	case CasePaidAfterCancel:
-		return o.Sum(o.Extra()), o.State == Review
-	case CaseMismatch:
-		// A payment of the wrong amount that has all gone back leaves nothing to own.
-		p := o.Payment(c.PaymentNo)
-		return c.Amount, p == nil || p.Amount == o.Minor || o.held(p) > 0
-	case CaseRefundedOutside:
-		return o.Sum(o.total(o.Outside)), true
-	case CaseRefundUnknown:
-		return c.Amount, o.RefundIn(RefundUnknown) != nil
-	default:
-		return c.Amount, true
-	}
 }

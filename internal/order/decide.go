@@ -38,6 +38,8 @@ type Decision struct {
 	Open    CaseKind
 	AtStake money.Amount
 	Resolve CaseKind
+	// RefundedOutside is set when more than before is known to have been refunded past Paydesk.
+	RefundedOutside bool
 }
 
 // Decide works out what evidence means for the chain's order. It changes nothing.
@@ -167,11 +169,7 @@ func (d *decider) weigh() {
 func (d *decider) asked() bool   { return d.e.Source != FromNotice }
 func (d *decider) byTimer() bool { return d.asked() && d.e.Actor == "" }
 
-// unconfirmed reports whether a notice said paid, and the order waits for a query to agree.
-func (d *decider) unconfirmed() bool {
-	return d.Payment.State == PaymentSucceeded && d.Payment.Amount == d.o.Minor && !d.o.Refunding() &&
-		(d.o.Reason == PaidLate || d.o.Reason == Mismatched)
-}
+func (d *decider) unconfirmed() bool { return d.o.Unconfirmed(&d.Payment) }
 
 func (d *decider) hold(kind CaseKind, stake money.Amount) {
 	d.Outcome, d.Open, d.AtStake = Held, kind, stake

@@ -1,6 +1,9 @@
 package order
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 func (d *decider) paid() {
 	o, p := d.o, &d.Payment
@@ -45,7 +48,7 @@ func (d *decider) paid() {
 		}
 	default:
 		d.State, d.Reason, d.Deliver, d.Event = Paid, "", true, PaymentPaid
-		if confirming {
+		if d.asked() && p.Notices > 0 {
 			d.Event = PaymentConfirmed
 		}
 		if o.State == Closed || o.Reason == PaidLate {
@@ -133,22 +136,32 @@ func (d *decider) over() {
 
 // refunded handles a running total of refunds that names none of ours.
 func (d *decider) refunded(total int64) {
-	d.Event = PaymentRefundedOutside
-	known := total > 0 && total <= d.Payment.Reported
-	if !d.noteRefunds(total) && (known || d.asked()) {
+	p := &d.Payment
+	known := total > 0 && total <= p.Reported
+	if !d.asked() {
+		p.ForeignTotal = max(p.ForeignTotal, min(total, p.Amount))
+	}
+	if d.reckon(total); !d.RefundedOutside && (known || d.asked()) {
 		d.Outcome, d.Event = Duplicate, RefundRepeated
 		return
 	}
-	d.hold(CaseRefundedOutside, d.o.Sum(d.o.Outside(&d.Payment)))
+	d.Outcome, d.Event, d.RefundedOutside, d.AtStake = Held, PaymentRefundedOutside, true, d.o.Sum(d.o.Outside(p))
 	d.doubt()
 }
 
-// noteRefunds takes the provider's running total, and reports whether more of it than before is not ours.
-func (d *decider) noteRefunds(total int64) bool {
-	p := &d.Payment
-	before := d.o.Outside(p)
+// reckon takes the provider's running total, and works out how much of it cannot be ours, now that the
+// refund in hand is decided. One that the provider has just not found is no part of the total.
+func (d *decider) reckon(total int64) {
+	p, after := &d.Payment, *d.o
+	after.Refunds = slices.Clone(d.o.Refunds)
+	if r := after.Refund(d.Refund.No); r != nil {
+		if *r = d.Refund; d.Event == RefundMissing {
+			r.State = RefundFailed
+		}
+	}
 	p.Reported = max(p.Reported, min(total, p.Amount))
-	return d.o.Outside(p) > before
+	p.Outside = max(p.Outside, p.Reported-after.refunds(p, RefundSucceeded)-after.Returning(p))
+	d.RefundedOutside = after.Outside(p) > d.o.Outside(d.o.Payment(p.No))
 }
 
 func (d *decider) mismatched() {

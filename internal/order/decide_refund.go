@@ -25,7 +25,8 @@ func (d *decider) weighRefund(current *Refund) {
 	switch {
 	case signal == SaysRefunded && r.State == RefundFailed:
 		// We gave the entitlement back, so this is now money that left without us.
-		d.refunded(max(d.e.Refunded, d.o.Returned(&d.Payment)+r.Amount))
+		d.refunded(d.e.Refunded)
+		return
 	case signal == SaysRefunded:
 		d.Event = RefundConfirmed
 		if r.State == RefundSucceeded {
@@ -33,25 +34,36 @@ func (d *decider) weighRefund(current *Refund) {
 		} else {
 			d.finishRefund(RefundSucceeded)
 		}
-		if d.noteRefunds(d.e.Refunded) {
-			d.hold(CaseRefundedOutside, d.o.Sum(d.o.Outside(&d.Payment)))
-		}
 	case !r.Unfinished():
 		d.Outcome = Duplicate
+		return
 	case signal == GiveUp && d.e.AskedAt.Before(r.SentAt.Add(RefundSettles)):
 		d.Outcome = Refused
 	case signal == GiveUp:
-		d.Event = RefundGivenUp
-		d.finishRefund(RefundFailed)
+		d.failRefund(RefundGivenUp)
 	case signal == SaysDeclined:
-		d.Event = RefundRefused
-		d.finishRefund(RefundFailed)
-		d.hold(CaseRefundFailed, d.o.Sum(r.Amount))
+		d.failRefund(RefundRefused)
 	case signal == SaysNotFound:
 		d.Event = RefundMissing
 	default:
 		d.refundUnknown()
 	}
+	if d.reckon(d.e.Refunded); d.Event == RefundMissing && (d.RefundedOutside || d.outsideSince(r.CreatedAt)) {
+		// Someone may have made this very refund by hand. A person must look before it is sent again.
+		r.State, r.NextAt = RefundUnknown, time.Time{}
+		d.hold(CaseRefundUnknown, d.o.Sum(r.Amount))
+	}
+}
+
+func (d *decider) outsideSince(t time.Time) bool {
+	c := d.o.Case(CaseRefundedOutside)
+	return c != nil && c.OpenedAt.After(t)
+}
+
+func (d *decider) failRefund(event EventKind) {
+	d.Event = event
+	d.finishRefund(RefundFailed)
+	d.hold(CaseRefundFailed, d.o.Sum(d.Refund.Amount))
 }
 
 func (d *decider) finishRefund(state RefundState) {

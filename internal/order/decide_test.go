@@ -104,7 +104,7 @@ func cell(from order.State, d order.Decision) string {
 	if d.Deliver {
 		text += "+"
 	}
-	if d.Open != "" {
+	if d.Open != "" || d.RefundedOutside {
 		text += "!"
 	}
 	return text
@@ -196,8 +196,8 @@ func TestOnlyAReviewCanBeSettled(t *testing.T) {
 func TestEveryRefundStateAndSignal(t *testing.T) {
 	signals := []order.Signal{order.SaysRefunded, order.SaysDeclined, order.SaysNotFound, order.SaysUnknown, order.GiveUp}
 	for state, want := range map[order.RefundState]string{
-		order.RefundPending:   "succeeded failed! pending unknown failed",
-		order.RefundUnknown:   "succeeded failed! unknown unknown failed",
+		order.RefundPending:   "succeeded failed! pending unknown failed!",
+		order.RefundUnknown:   "succeeded failed! unknown unknown failed!",
 		order.RefundSucceeded: "succeeded succeeded succeeded succeeded succeeded",
 		order.RefundFailed:    "failed! failed failed failed failed",
 	} {
@@ -206,7 +206,9 @@ func TestEveryRefundStateAndSignal(t *testing.T) {
 			chain := chainIn(order.Paid, "", order.PaymentSucceeded)
 			chain.Order.Refunds = []order.Refund{{No: "R1", PaymentNo: "P1", Amount: 100, State: state, Attempts: 1}}
 			e := says(signal, order.FromRefund, now)
-			e.RefundNo = "R1"
+			if e.RefundNo = "R1"; signal != order.SaysRefunded {
+				e.Refunded = 0
+			}
 			d := order.Decide(chain, e, now)
 			got = append(got, string(d.Refund.State)+strings.TrimPrefix(cell(order.Paid, d), "."))
 		}

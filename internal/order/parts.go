@@ -38,6 +38,10 @@ type Payment struct {
 	Amount int64 `json:"amount"`
 	// Reported is the highest running total of refunds that the provider has given, ours included.
 	Reported int64 `json:"reported"`
+	// Outside is the part of it that is certainly not ours. ForeignTotal is the highest running total in a notice
+	// of someone else's refund, which may or may not include those of ours that are unfinished.
+	Outside      int64 `json:"outside"`
+	ForeignTotal int64 `json:"foreign_total"`
 	// Notices counts the verified notices that said paid.
 	Notices int `json:"notices"`
 	// Queries counts the timer's queries, and Unknowns its unreadable answers in a row.
@@ -148,11 +152,14 @@ type Case struct {
 	Kind CaseKind `json:"kind"`
 	// OrderID is 0 for money that belongs to no order.
 	OrderID   int64  `json:"order_id"`
+	UserID    string `json:"user_id"`
 	Provider  string `json:"provider"`
 	Account   string `json:"account"`
 	TradeNo   string `json:"trade_no"`
 	PaymentNo string `json:"payment_no"`
 	money.Amount
+	// Refunded is, for money with no order, what has gone back of it already.
+	Refunded   int64      `json:"refunded"`
 	Owner      string     `json:"owner"`
 	OpenedAt   time.Time  `json:"opened_at"`
 	ClosedAt   time.Time  `json:"closed_at"`

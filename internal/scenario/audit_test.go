@@ -135,7 +135,7 @@ func TestCheckFindsEachBreach(t *testing.T) {
 		"UPDATE refunds SET amount = 1":                                                       "it is not what was approved",
 		"UPDATE refunds SET credits = 1":                                                      "does not hold what it takes back",
 		"DELETE FROM refunds":                                                                 "takes back what no refund",
-		"UPDATE payments SET reported = amount WHERE state = 'succeeded'":                     "though all its money went back",
+		"UPDATE payments SET outside = amount WHERE state = 'succeeded'":                      "though all its money went back",
 		"UPDATE payments SET reported = 5000":                                                 "refunded outside Paydesk, and no case",
 		"UPDATE orders SET reason = 'written_off' WHERE order_no = 'cancelled'":               "its review was ended without",
 		"UPDATE cases SET closed_at = now(), resolution = 'dismissed'":                        "it held money, and was ended without",

@@ -190,7 +190,7 @@ func TestStrayMoneyIsAttachedOrDismissed(t *testing.T) {
 	equal(w, "closing it unapproved", agent.post(page+"/close", "note", "x").Status, http.StatusConflict)
 	w.holds(agent.post(page+"/actions/attach", "order_no", "nothing", "reason", "x").Body, "Order number: There is no such order", `value="nothing"`)
 	request, elsewhere := agent.onCase(page, "attach", "order_no", " #"+strings.ToLower(no)), agent.onCase(page, "attach", "order_no", w.order("u2", "credits"))
-	lead.sees(request, "Delivered to u1: 1,000 credits")
+	lead.sees(request, "u1 will get: 1,000 credits")
 	lead.approve(request)
 	lead.approve(elsewhere)
 	w.notify("old_1")
@@ -199,7 +199,7 @@ func TestStrayMoneyIsAttachedOrDismissed(t *testing.T) {
 	equal(w, "attaching it twice", w.requestState(elsewhere), "void case_closed")
 	equal(w, "search", agent.search("old_1"), "/orders/"+no)
 	agent.sees(page, "attached to an order", no)
-	agent.sees("/orders/"+no, "Stray payment of CNY 68.00 attached")
+	agent.sees("/orders/"+no, "Stray payment of CNY 68.00 attached", "2 notices of one charge")
 
 	// Attached to a paid order, or with another amount, it is held, and can then be refunded.
 	for paymentNo, amount := range map[string]string{"old_2": "68.00", "old_3": "30.00"} {
@@ -251,7 +251,7 @@ func TestDismissingTheOtherKinds(t *testing.T) {
 	request := dismiss("refund_unknown")
 	equal(w, "right after an attempt", w.requestState(request), "approved outcome_unknown")
 	w.pass(5 * time.Minute)
-	w.is(no, delivered)
+	w.is(no, delivered+" case:refund_failed")
 	w.refunds(payment, "6800:failed 6800:failed")
 	equal(w, "credits", w.credits("u3"), 1000)
 }
@@ -275,7 +275,7 @@ func TestWorkingACase(t *testing.T) {
 	agent.post(page+"/notes", "note", "called back")
 	agent.post(page+"/close", "note", "all well")
 	equal(w, "closing twice", agent.post(page+"/close", "note", "x").Status, http.StatusConflict)
-	story := []string{"handed over to agent2@example.com", "Case taken", "called back", "all well"}
+	story := []string{"buyer is upset", "handed over to agent2@example.com", "Case taken", "called back", "all well"}
 	agent.sees(page, append(story, "Closed: finished")...)
 	agent.sees("/orders/"+no, story...)
 	equal(w, "the log", w.text("SELECT string_agg(action, ' ' ORDER BY id) FROM audit WHERE order_no <> '' AND outcome = 'done' AND action <> 'view-order'"),
@@ -343,4 +343,63 @@ func TestStaleRequestLeavesTheInboxByItself(t *testing.T) {
 	lead.sees("/approvals", "Nothing is waiting")
 	lead.approve(request)
 	equal(w, "request", w.requestState(request), "void order_paid")
+}
+
+func TestEachWrongPaymentKeepsAnOwner(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	no := w.order("u1", "credits")
+	for i, amount := range []string{"30.00", "38.00", "50.00"} {
+		w.ok(w.Alipay.PayElsewhere(fmt.Sprint("X", i), amount, w.URL+"/callbacks/alipay"))
+		lead.approve(agent.onCase(w.openCase("unmatched_notice"), "attach", "order_no", no))
+	}
+	lead.approve(agent.askRefund(no, "30", "payment", "X0"))
+	agent.sees("/cases", "Mismatch 1 CNY 88.00")
+	lead.approve(agent.act(no, "settle", "outcome", "deliver", "payment", "X2", "reason", "near enough"))
+	agent.sees("/cases", "Paid twice 1 CNY 38.00")
+}
+
+func TestDismissingASideCaseEndsNoReview(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	no, payment := w.expired("u1", "credits")
+	w.ok(w.Alipay.PayLate(payment))
+	equal(w, "refunding on a notice alone", agent.post("/orders/"+no+"/actions/refund", "amount", "20", "reason", "x").Status, http.StatusConflict)
+	w.ok(w.Alipay.RefundInPortal(payment, "1.00"))
+	lead.approve(agent.onCase(w.openCase("refunded_outside"), "dismiss"))
+	w.pass(time.Minute)
+	w.is(no, delivered)
+
+	no, _ = w.paidAfterCancel("u2")
+	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
+	lead.approve(agent.askRefund(no, "20"))
+	equal(w, "dismissing during a refund", agent.post(w.openCase("paid_after_cancel")+"/actions/dismiss", "reason", "x").Status, http.StatusConflict)
+}
+
+func TestRefundsOfStrayMoneyFollowIt(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	w.ok(w.Alipay.PayElsewhere("X1", "68.00", w.URL+"/callbacks/alipay"))
+	w.ok(w.Alipay.RefundInPortal("X1", "60.00"))
+	w.notify("X1")
+	agent.sees("/cases", "Unmatched notice 1 CNY 8.00")
+	no := w.order("u1", "credits")
+	lead.approve(agent.onCase(w.openCase("unmatched_notice"), "attach", "order_no", no))
+	w.pass(0)
+	w.is(no, delivered+" case:refunded_outside")
+	equal(w, "amount_refunded", w.get(no).Refunded, 6000)
+}
+
+func TestDeliveringAfterAFailedRefundEndsThatCase(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	no, _ := w.paidAfterCancel("u1")
+	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
+	request := agent.settle(no, "refund")
+	agent.sees("/cases", "Paid after cancel #1 Waiting for approval")
+	agent.sees("/orders/"+no, "A request is waiting for a lead")
+	lead.approve(request)
+	lead.approve(agent.settle(no, "deliver"))
+	w.pass(0)
+	w.is(no, delivered)
 }

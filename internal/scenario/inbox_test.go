@@ -28,6 +28,7 @@ func TestInboxHoldsEveryKindOfNotice(t *testing.T) {
 	}
 	rows := func(query string) int { return strings.Count(agent.get("/inbox"+query).Body, "<pre>") }
 	equal(w, "rows", fmt.Sprint(rows(""), rows("?receipt=rejected"), rows("?number="+strings.ToLower(no)), rows("?number="+payment), rows("?number=STRAY"), rows("?to=2020-01-01")), "6 3 4 4 1 0")
+	equal(w, "by trade number", fmt.Sprint(rows("?number="+w.Alipay.Trade(payment).TradeNo), rows("?number=T9")), "4 1")
 	if page := agent.get("/inbox").Body; strings.Contains(page, "buy***") || strings.Contains(page, "2088000000009999") || strings.Contains(page, "sign=") {
 		t.Error("the inbox is not redacted")
 	}

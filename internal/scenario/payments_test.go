@@ -42,7 +42,7 @@ func TestLostNoticeIsFoundByTheWorkers(t *testing.T) {
 	no, payment := w.paying("u1", "credits")
 	w.payQuietly(payment)
 	w.eventually("delivery", func() bool { return w.story(no) == delivered })
-	w.staff("agent").sees("/orders/"+no, "found by query: no notice had come", "Paid and delivered")
+	w.staff("agent").sees("/orders/"+no, "found by query: no valid notice had come", "Paid and delivered")
 }
 
 func TestLostNoticeIsFoundWithin30SecondsInTheFirstMinutes(t *testing.T) {
@@ -460,7 +460,7 @@ func TestOrderMadeWhileTheExpiredOneIsUnknownReplacesIt(t *testing.T) {
 	w.pass(20 * time.Minute)
 	w.paid("u1", "credits", `"order_no":"B"`)
 	w.Alipay.SetFaults(sandbox.Faults{})
-	w.pass(time.Hour)
+	w.pass(5 * time.Hour)
 	w.is(old, "review succeeded case:paid_twice")
 	equal(w, "credits", w.credits("u1"), 1000)
 }

@@ -53,7 +53,7 @@ func TestRefundsTakeBackInProportion(t *testing.T) {
 	equal(w, "calls before approval", w.Alipay.Calls(refunding), 0)
 	lead.approve(request)
 	w.refunds(payment, "3300:succeeded")
-	agent.sees("/orders/"+no, "partly refunded", "We have refunded CNY 33.00")
+	agent.sees("/orders/"+no, "partly refunded", "We have refunded CNY 33.00", "we removed 100 credits and 10 days of membership")
 
 	lead.approve(agent.askRefund(no, "0.01", "entitlement", "keep"))
 	w.refunds(payment, "3300:succeeded 1:pending") // Two refunds of one trade keep 3 s apart.
@@ -158,7 +158,9 @@ func TestFailedRefundRestoresWhatItTook(t *testing.T) {
 	no, payment := w.paid("u1", "pro")
 	account := w.text("SELECT a FROM accounts a")
 	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
-	lead.approve(agent.askRefund(no, "99"))
+	request := agent.askRefund(no, "99")
+	lead.approve(request)
+	lead.sees(request, "Refund failed", "The money did not go back")
 	w.is(no, delivered+" membership:delivered case:refund_failed")
 	equal(w, "the account", w.text("SELECT a FROM accounts a"), account)
 	agent.sees("/orders/"+no, "Refund failed", "short of funds")
@@ -247,6 +249,7 @@ func TestOurRefundsAreToldFromThoseMadeOutside(t *testing.T) {
 		equal(w, "credits", w.credits("u1"), left)
 	}
 	equal(w, "amount_refunded", w.get(no).Refunded, 5100)
+	agent.sees("/orders/"+no+"/actions/compensate", "Refunded CNY 17.00 Refunded outside CNY 34.00")
 	w.holds(agent.post("/orders/"+no+"/actions/refund", "amount", "17.01", "reason", "x").Body, "At most CNY 17.00")
 	equal(w, "purchases", w.text("SELECT count(*) FROM ledger WHERE kind = 'purchase'"), "1")
 }
@@ -268,4 +271,66 @@ func TestCompensationInDaysWithItsHistory(t *testing.T) {
 	for _, bad := range [][]string{{}, {"credits", "1", "days", "1"}, {"days", "3651"}, {"credits", "1", "code", "whim"}} {
 		equal(w, fmt.Sprint(bad), agent.post("/orders/"+no+"/actions/compensate", append(bad, "reason", "x")...).Status, http.StatusBadRequest)
 	}
+}
+
+func TestFailedRefundStaysOpenUntilItIsMadeGood(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	w.Merchant.SetDown(true)
+	no, payment := w.paid("u1", "task")
+	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
+	lead.approve(agent.askRefund(no, "80"))
+	w.Alipay.SetFaults(sandbox.Faults{})
+	lead.approve(agent.askRefund(no, "10"))
+	w.pass(time.Minute)
+	agent.sees("/cases", "Refund failed 1 CNY 70.00")
+	w.ok(w.Alipay.RefundInPortal(payment, "70.00"))
+	w.is(no, "paid succeeded webhook:cancelled case:refunded_outside")
+}
+
+func TestOurRefundDoesNotHideAnEarlierOneOutside(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	no, payment := w.paid("u1", "credits")
+	w.ok(w.Alipay.RefundInPortal(payment, "17.00"))
+	lead.approve(agent.onCase(w.openCase("refunded_outside"), "dismiss", "entitlement", "keep"))
+	w.Alipay.SetFaults(sandbox.Faults{LoseRefundReply: true, Drop: true})
+	lead.approve(agent.askRefund(no, "34"))
+	w.pass(time.Minute)
+	w.Alipay.SetFaults(sandbox.Faults{})
+	lead.approve(agent.askRefund(no, "1"))
+	w.is(no, delivered)
+	equal(w, "amount_refunded", w.get(no).Refunded, 5200)
+}
+
+func TestStuckRefundThatSomeoneMakesByHandIsNotSentAgain(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	for amount, left := range map[string]int64{"17.00": 750, "68.00": 0} {
+		no, payment := w.paid(amount, "credits")
+		w.Alipay.SetFaults(sandbox.Faults{Busy: true})
+		lead.approve(agent.askRefund(no, amount))
+		w.Alipay.SetFaults(sandbox.Faults{})
+		w.ok(w.Alipay.RefundInPortal(payment, amount))
+		w.pass(24 * time.Hour)
+		agent.act(no, "requery")
+		w.is(no, delivered+" case:refund_unknown case:refunded_outside")
+		agent.sees("/cases", "Refunded outside 1 CNY "+amount)
+		w.pass(time.Minute)
+		lead.approve(agent.onCase(w.openCase("refund_unknown"), "dismiss"))
+		lead.approve(agent.onCase(w.openCase("refunded_outside"), "dismiss"))
+		equal(w, "refunds at Alipay", len(w.Alipay.Trade(payment).Refunds), 1)
+		equal(w, "credits", w.credits(amount), left)
+	}
+}
+
+func TestRepeatedNoticeOfARefundThatWeFailedCountsOnce(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.paid("u1", "credits")
+	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
+	w.staff("lead").approve(w.staff("agent").askRefund(no, "17"))
+	for range 4 {
+		w.notify(payment, "out_biz_no", w.text("SELECT refund_no FROM refunds"), "refund_fee", "17.00")
+	}
+	equal(w, "amount_refunded", w.get(no).Refunded, 1700)
 }

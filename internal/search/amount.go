@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -22,30 +23,38 @@ const aroundWindow = time.Hour
 const AroundLayout = "2006-01-02T15:04"
 
 var (
-	dayText    = regexp.MustCompile(`(\d{4})[-/年](\d{1,2})[-/月](\d{1,2})日?T?`)
-	clockText  = regexp.MustCompile(`(\d{1,2}):(\d\d)(?::\d\d)?`)
-	amountText = regexp.MustCompile(`^-?(?:¥|[A-Za-z]{3})? ?-?([\d,]+(?:\.\d+)?) ?(?:元|[A-Za-z]{3})?$`)
+	dayText    = regexp.MustCompile(`(?:(\d{4})[-/年]|\b)(\d{1,2})[-/月](\d{1,2})(?:[日号T]|\b)`)
+	clockText  = regexp.MustCompile(`(?i)(下午|晚上)?(\d{1,2}):(\d\d)(?::\d\d)? ?(pm)?`)
+	markedSum  = regexp.MustCompile(`(?i)(?:¥|\bCNY) ?-?([\d,]*\d(?:\.\d+)?)|\b(\d[\d,]*(?:\.\d+)?) ?(?:元|块|yuan)|\b(\d[\d,]*\.\d{1,2})\b`)
+	plainCount = regexp.MustCompile(`^-?(\d+)$`)
 )
 
-// asAmountAndTime reads text such as "¥68.00 2027-01-02 14:30" as a filter. A time with no day is today's.
+// asAmountAndTime reads text such as "I paid ¥68.00 on 2027-01-02 at 14:30" as a filter. A time with no day is
+// today's, and a day with no year this year's. The filter that it makes is shown, so a wrong reading is plain to see.
 func asAmountAndTime(text string, now time.Time) *Filter {
 	number := func(digits string) int { n, _ := strconv.Atoi(digits); return n }
 	var f Filter
 	day := now.Format(time.DateOnly)
 	if m := dayText.FindStringSubmatch(text); m != nil {
-		day = fmt.Sprintf("%s-%02d-%02d", m[1], number(m[2]), number(m[3]))
+		day = fmt.Sprintf("%d-%02d-%02d", cmp.Or(number(m[1]), now.Year()), number(m[2]), number(m[3]))
 		f.From, f.To, text = day, day, strings.Replace(text, m[0], " ", 1)
 	}
 	if m := clockText.FindStringSubmatch(text); m != nil {
-		f, text = Filter{Around: fmt.Sprintf("%sT%02d:%s", day, number(m[1]), m[2])}, strings.Replace(text, m[0], " ", 1)
+		hour := number(m[2])
+		if m[1]+m[4] != "" && hour < 12 {
+			hour += 12
+		}
+		f, text = Filter{Around: fmt.Sprintf("%sT%02d:%s", day, hour, m[3])}, strings.Replace(text, m[0], " ", 1)
 	}
-	text = strings.Trim(text, " ,")
-	m := amountText.FindStringSubmatch(text)
-	// Digits alone, or after letters, are more likely a number that we do not have.
-	if m == nil || (f == Filter{} && !strings.ContainsAny(text, ".¥元")) {
+	m := markedSum.FindStringSubmatch(text)
+	// Digits with no mark of money are an amount only beside a time; alone, they are a number that we do not have.
+	if m == nil && f != (Filter{}) {
+		m = plainCount.FindStringSubmatch(strings.Trim(text, " ,"))
+	}
+	if m == nil {
 		return nil
 	}
-	f.Amount = m[1]
+	f.Amount = cmp.Or(m[1:]...)
 	return &f
 }
 

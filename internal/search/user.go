@@ -35,22 +35,20 @@ type PaymentRow struct {
 	No      string `json:"payment_no"`
 	TradeNo string `json:"trade_no"`
 	money.Amount
-	State  order.PaymentState `json:"state"`
-	PaidAt time.Time          `json:"paid_at"`
-	// Ours is the sum of our refunds, and Reported the provider's running total.
-	Ours     int64 `json:"refunded"`
-	Reported int64 `json:"reported"`
+	State    order.PaymentState `json:"state"`
+	PaidAt   time.Time          `json:"paid_at"`
+	Returned int64              `json:"refunded"`
 }
 
-// Refunded is what is known to have gone back.
+// Refunded is what has gone back.
 func (p PaymentRow) Refunded() money.Amount {
-	return money.Amount{Minor: max(p.Ours, p.Reported), Currency: p.Currency}
+	return money.Amount{Minor: p.Returned, Currency: p.Currency}
 }
 
 // Twins are two orders for the same product, made within minutes.
 type Twins struct {
 	Earlier, Later Row
-	// BothPaid is set if money arrived for each.
+	// BothPaid is set if each holds money.
 	BothPaid bool
 }
 
@@ -89,7 +87,7 @@ func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID strin
 	for i := range found.Payments {
 		p := &found.Payments[i]
 		p.OrderNo, p.Currency = orders[p.OrderID].No, orders[p.OrderID].Currency
-		paid[p.OrderID] = paid[p.OrderID] || p.State == order.PaymentSucceeded
+		paid[p.OrderID] = paid[p.OrderID] || (p.State == order.PaymentSucceeded && p.Returned < p.Minor)
 	}
 	return User{
 		Account: found.Account, Orders: postgres.NewPage(found.Orders, Row.cursor), Payments: found.Payments, Twins: twins(found.Orders, paid),

@@ -24,8 +24,8 @@ const pageSize = 200
 
 // History is all that the order page shows.
 type History struct {
-	Order   *order.Order   `json:"order"`
-	Account ledger.Account `json:"account"`
+	Order   *order.Order    `json:"order"`
+	Account ledger.Standing `json:"account"`
 	// Others are the rest of its chain.
 	Others []*order.Order `json:"others"`
 	// Twin is a separate paid order of the same user and product, made within minutes.
@@ -37,6 +37,8 @@ type History struct {
 	Events []order.Event `json:"events"`
 	// Older is the event to read on from, or 0 at the start of the history.
 	Older int64 `json:"-"`
+	// PayLink is where the buyer can pay this order or its replacement. Only a reader who may pass it on has it.
+	PayLink string `json:"-"`
 	// later is set on any page but the newest.
 	later bool
 }

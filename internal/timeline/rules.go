@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"fmt"
 	"slices"
 
 	"paydesk/internal/i18n"
@@ -26,7 +25,7 @@ type rule struct {
 var (
 	paidEvents = []order.EventKind{
 		order.PaymentPaid, order.PaymentConfirmed, order.PaymentUnconfirmed, order.PaymentPaidTwice, order.PaymentPaidAfterCancel,
-		order.PaymentPaidRefunded, order.OrderReleased,
+		order.PaymentPaidRefunded, order.OrderReleased, order.PaymentAttached,
 	}
 	deliveredEvents = with(paidEvents, order.DeliveryDone)
 	unpaidEvents    = []order.EventKind{order.PaymentNotFound, order.PaymentWaiting, order.PaymentEnded, order.PaymentDeclined}
@@ -50,12 +49,12 @@ var rules = []rule{
 		support: with(paidEvents, order.DeliveryAttempted)},
 	{name: "delivering", tone: Warn, applies: anyDelivery(order.Delivery.Owed), reply: "undelivered", support: paidEvents},
 
-	{name: "paid_twice", tone: Warn, applies: both(inState(order.Paid), hasCase(order.CasePaidTwice)), reply: "paid_twice", action: "refund",
+	{name: "paid_twice", tone: Warn, applies: both(hasProduct, hasCase(order.CasePaidTwice)), reply: "paid_twice", action: "refund",
 		support: deliveredEvents, sum: (*order.Order).Extra},
-	{name: "paid_twice_elsewhere", tone: Warn, applies: both(inState(order.Paid), func(h History) bool { return h.heldLink() != nil }),
+	{name: "paid_twice_elsewhere", tone: Warn, applies: both(hasProduct, func(h History) bool { return h.heldLink() != nil }),
 		reply: "paid_twice", action: "settle", target: func(h History) string { return "/orders/" + h.heldLink().No },
 		support: deliveredEvents, words: func(h History, _ i18n.Locale) string { return h.heldLink().No }},
-	{name: "chain_paid", tone: Warn, applies: because(order.ChainPaid), reply: "paid_twice", action: "settle",
+	{name: "chain_paid", tone: Warn, applies: both(because(order.ChainPaid), linkKept), reply: "paid_twice", action: "settle",
 		support: with(paidEvents, order.OrderReissued), sum: (*order.Order).Held},
 	{name: "paid_after_cancel", tone: Warn, applies: because(order.PaidAfterCancel), reply: "paid_after_cancel", action: "settle",
 		support: with(paidEvents, order.OrderCancelled, order.OrderSuperseded), sum: (*order.Order).Held},
@@ -64,22 +63,29 @@ var rules = []rule{
 	{name: "wrong_amount", tone: Warn, applies: both(because(order.Mismatched), func(h History) bool { return h.Order.Held() > 0 }),
 		reply: "checking", action: "settle", support: with(paidEvents, order.PaymentMismatch), sum: (*order.Order).Held},
 
+	{name: "unspent_in_review", tone: Warn, applies: because(order.ChainPaid), reply: "checking", action: "settle", support: paidEvents, sum: (*order.Order).Held},
+	{name: "unspent", tone: Warn, applies: both(hasCase(order.CasePaidTwice, order.CaseMismatch), func(h History) bool { return h.Order.Extra() > 0 }),
+		reply: "checking", action: "refund", support: with(paidEvents, order.PaymentMismatch), sum: (*order.Order).Extra},
+
 	{name: "refunded_outside", tone: Warn, applies: both(hasCase(order.CaseRefundedOutside), anyRefunded), reply: "refunded", action: "dismiss",
-		target:  func(h History) string { return fmt.Sprint("/cases/", h.Order.Case(order.CaseRefundedOutside).ID) },
+		target:  caseOf(order.CaseRefundedOutside),
 		support: with(paidEvents, order.PaymentRefundedOutside), sum: refunded},
 	{name: "written_off", tone: Plain, applies: both(because(order.WrittenOff), func(h History) bool { return h.Order.Held() > 0 }), reply: "handled",
 		support: with(paidEvents, order.OrderWrittenOff), sum: (*order.Order).Held},
+	{name: "duplicate_refunded", tone: Good, applies: both(because(order.Refunded), linkKept), reply: "extra_refunded",
+		support: with(refundEvents, order.PaymentPaidTwice), sum: refunded},
 	{name: "refunded", tone: Good, applies: both(anyRefunded, func(h History) bool { return h.Order.Held() == 0 }), reply: "refunded",
 		support: with(refundEvents, order.PaymentRefundedOutside), sum: refunded},
+	{name: "delivery_cancelled", tone: Plain, applies: anyDelivery(func(d order.Delivery) bool { return d.State == order.DeliveryCancelled }),
+		reply: "delivery_cancelled", support: with(paidEvents, order.DeliveryWithdrawn, order.Compensated)},
 	{name: "extra_refunded", tone: Good, applies: both(anyRefunded, boughtWhole), reply: "extra_refunded", support: with(refundEvents, order.PaymentPaidTwice), sum: refunded},
 	{name: "partly_refunded", tone: Good, applies: anyRefunded, reply: "refunded", support: with(refundEvents, order.PaymentRefundedOutside), sum: refunded},
-	{name: "delivery_cancelled", tone: Plain, applies: anyDelivery(func(d order.Delivery) bool { return d.State == order.DeliveryCancelled }),
-		reply: "handled", support: with(paidEvents, order.DeliveryWithdrawn, order.Compensated)},
 
 	{name: "bought_twice", tone: Warn, applies: boughtTwice, reply: "bought_twice", support: deliveredEvents,
 		words: func(h History, _ i18n.Locale) string { return h.Twin.No }},
 	{name: "delivered_late", tone: Good, applies: because(order.Late), reply: "delivered", support: deliveredEvents},
-	{name: "delivered_settled", tone: Good, applies: because(order.Settled), reply: "delivered", support: deliveredEvents},
+	{name: "delivered_settled", tone: Good, applies: because(order.Settled), reply: "delivered", support: deliveredEvents,
+		sum: func(o *order.Order) int64 { return o.Payment(o.PaidBy).Amount }},
 	{name: "delivered_notice_rejected", tone: Good, applies: both(notices(0, 0), rejected), reply: "delivered",
 		support: with(deliveredEvents, noticeRejected), words: whyRejected},
 	{name: "delivered_no_notice", tone: Good, applies: notices(0, 0), reply: "delivered", support: deliveredEvents},
@@ -87,6 +93,8 @@ var rules = []rule{
 		words: func(h History, l i18n.Locale) string { return l.Number(int64(h.Order.Payment(h.Order.PaidBy).Notices)) }},
 	{name: "delivered", tone: Good, applies: inState(order.Paid), reply: "delivered", support: deliveredEvents},
 
+	{name: "mismatch_unpaid", tone: Warn, applies: both(hasCase(order.CaseMismatch), func(h History) bool { return !live(h) }), reply: "checking",
+		action: "dismiss", target: caseOf(order.CaseMismatch), support: with(unpaidEvents, order.PaymentMismatch), words: whyMismatched},
 	{name: "mismatch", tone: Warn, applies: hasCase(order.CaseMismatch), reply: "checking", action: "requery",
 		support: []order.EventKind{order.PaymentMismatch}, words: whyMismatched},
 	{name: "notice_rejected", tone: Warn, applies: both(rejected, live), reply: "confirming", action: "requery",
@@ -95,100 +103,10 @@ var rules = []rule{
 	{name: "confirming", tone: Warn, applies: inState(order.Paying, order.Review), reply: "confirming", action: "requery", support: with(unpaidEvents, order.PaymentStarted)},
 
 	{name: "declined", tone: Bad, applies: inState(order.Failed), reply: "not_paid", support: unpaidEvents},
+	{name: "replaced", tone: Plain, applies: replaced, reply: "replaced", support: with(unpaidEvents, order.OrderExpired, order.OrderReissued),
+		words: func(h History, _ i18n.Locale) string { return h.Order.ReplacedBy }},
 	{name: "expired", tone: Plain, applies: because(order.Expired), reply: "closed_unpaid", action: "reissue", support: with(unpaidEvents, order.OrderExpired, order.OrderReissued)},
 	{name: "superseded", tone: Plain, applies: because(order.Superseded), reply: "superseded", support: []order.EventKind{order.OrderSuperseded}},
 	{name: "cancelled", tone: Plain, applies: inState(order.Closed), reply: "closed_unpaid", support: with(unpaidEvents, order.OrderCancelled, order.OrderWrittenOff)},
 	{name: "not_started", tone: Plain, applies: func(History) bool { return true }, reply: "not_paid", support: []order.EventKind{order.OrderCreated}},
-}
-
-type test = func(History) bool
-
-func both(a, b test) test { return func(h History) bool { return a(h) && b(h) } }
-
-func inState(states ...order.State) test {
-	return func(h History) bool { return slices.Contains(states, h.Order.State) }
-}
-
-func because(reason order.Reason) test {
-	return func(h History) bool { return h.Order.Reason == reason }
-}
-
-func hasCase(kind order.CaseKind) test {
-	return func(h History) bool { return h.Order.Case(kind) != nil }
-}
-
-func refundIn(state order.RefundState) test {
-	return func(h History) bool { return h.Order.RefundIn(state) != nil }
-}
-
-func anyDelivery(matches func(order.Delivery) bool) test {
-	return func(h History) bool { return slices.ContainsFunc(h.Order.Deliveries, matches) }
-}
-
-// notices tests how many notices came for the payment that bought the order.
-func notices(least, most int64) test {
-	return func(h History) bool {
-		p := h.Order.Payment(h.Order.PaidBy)
-		return p != nil && int64(p.Notices) >= least && int64(p.Notices) <= most
-	}
-}
-
-func failing(d order.Delivery) bool { return d.Owed() && d.LastError != "" }
-func live(h History) bool           { return h.Order.LivePayment() != nil }
-func queryFailing(h History) bool   { return live(h) && h.Order.LivePayment().Unknowns > 0 }
-func rejected(h History) bool       { return len(h.Rejections) > 0 }
-func anyRefunded(h History) bool    { return refunded(h.Order) > 0 }
-func refunded(o *order.Order) int64 { return o.Refunded().Minor }
-
-// boughtTwice leaves out a pair that people have dealt with.
-func boughtTwice(h History) bool {
-	return h.Twin != nil && refunded(h.Twin) == 0 && h.Twin.Reason != order.Settled && h.Order.Reason != order.Settled
-}
-
-// boughtWhole reports whether nothing was refunded of the payment that bought the order.
-func boughtWhole(h History) bool {
-	p := h.Order.Payment(h.Order.PaidBy)
-	return p != nil && h.Order.Returned(p) == 0
-}
-
-// heldLink is another order of the chain that holds a second payment, or nil.
-func (h History) heldLink() *order.Order {
-	for _, other := range h.Others {
-		if other.Reason == order.ChainPaid && !other.Refunding() {
-			return other
-		}
-	}
-	return nil
-}
-
-func newestIn(o *order.Order, state order.RefundState) (newest order.Refund) {
-	for _, r := range o.Refunds {
-		if r.State == state {
-			newest = r
-		}
-	}
-	return newest
-}
-
-func newestRefund(state order.RefundState) func(*order.Order) int64 {
-	return func(o *order.Order) int64 { return newestIn(o, state).Amount }
-}
-
-func refundCode(h History, l i18n.Locale) string {
-	code := newestIn(h.Order, order.RefundFailed).Code
-	if meaning := "provider_code." + code; l.Has(meaning) {
-		return l.T(meaning)
-	}
-	return code
-}
-
-func whyRejected(h History, l i18n.Locale) string { return l.T("rejection." + h.Rejections[0].Reason) }
-
-func whyMismatched(h History, l i18n.Locale) string {
-	for _, e := range h.Events {
-		if e.Kind == order.PaymentMismatch {
-			return l.T("mismatch." + e.Detail.Mismatch)
-		}
-	}
-	return l.T("mismatch.other")
 }

@@ -37,8 +37,11 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 	if r.target != nil {
 		v.Elsewhere = r.target(h)
 	}
-	if v.Action == "reissue" && o.ReplacedBy != "" {
-		v.Action = ""
+	if len(h.Waiting) > 0 {
+		v.Next = l.T("verdict_next.lead")
+		if r.name == "paid_after_cancel" {
+			r.reply = "checking" // The buyer has chosen already.
+		}
 	}
 
 	// Every message is given the same facts: 1 order, 2 price, 3 product, 4 user, 5 the rule's own sum, 6 its own words.
@@ -49,10 +52,13 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 	if r.words != nil {
 		words = r.words(h, l)
 	}
-	v.Detail = l.T("verdict_detail."+r.name, o.No, o.Amount.String(), o.Name, o.UserID, sum.String(), words)
+	v.Detail = l.T("verdict_detail."+r.name, o.No, o.Amount.String(), o.Name, o.UserID, sum.String(), words) + h.adjustments(l.Language, "verdict_also.")
 	for _, language := range i18n.Languages {
 		reply := Reply{Language: language.Tag, Name: language.T("meta.name"),
 			Text: language.T("reply."+r.reply, o.No, language.Price(o.Amount), o.Name, o.UserID, language.Price(sum))}
+		if reply.Text += h.adjustments(language, "reply_also."); h.PayLink != "" && (r.reply == "not_paid" || r.reply == "replaced") {
+			reply.Text += language.T("meta.space") + language.T("reply_also.link", h.PayLink)
+		}
 		if v.Replies = append(v.Replies, reply); language == l.Language {
 			slices.Reverse(v.Replies)
 		}
@@ -69,6 +75,17 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 
 const mostSupport = 4
 
+// adjustments adds, to any verdict or reply, what the user was given or lost beside the purchase.
+func (h History) adjustments(l *i18n.Language, section string) (text string) {
+	if a := h.Account; a.TakenCredits > 0 || a.TakenDays > 0 {
+		text += l.T("meta.space") + l.T(section+"taken", l.Value(a.TakenCredits, a.TakenDays))
+	}
+	if a := h.Account; a.GrantedCredits > 0 || a.GrantedDays > 0 {
+		text += l.T("meta.space") + l.T(section+"given", l.Value(a.GrantedCredits, a.GrantedDays))
+	}
+	return text
+}
+
 func next(l i18n.Locale, o *order.Order) string {
 	var attempt time.Time
 	for _, d := range o.Deliveries {
@@ -81,7 +98,7 @@ func next(l i18n.Locale, o *order.Order) string {
 		return l.T("verdict_next.attempt", l.Moment(attempt))
 	case slices.ContainsFunc(o.Deliveries, failing), due.IsZero() && (o.Refunding() || o.Reason == order.Overdue):
 		return l.T("verdict_next.no_more_attempts")
-	case due.IsZero() && (o.State == order.Review || len(o.Cases) > 0):
+	case due.IsZero() && (o.State == order.Review || slices.ContainsFunc(o.Cases, func(c order.Case) bool { return c.HoldsMoney() })):
 		return l.T("verdict_next.person")
 	case due.IsZero():
 		return ""

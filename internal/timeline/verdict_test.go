@@ -59,6 +59,7 @@ var (
 	arrived   = payment(order.PaymentSucceeded, nil)
 	watching  = payment(order.PaymentProcessing, func(p *order.Payment) { p.NextQueryAt = now })
 	noNotice  = bought(func(p *order.Payment) { p.Notices = 0 })
+	linkPaid  = func(h *History, _ *order.Order) { h.Others = []*order.Order{{}}; paid(h, h.Others[0]) }
 	badNotice = func(h *History, _ *order.Order) { h.Rejections = []inbox.Rejection{{Reason: "bad_signature"}} }
 )
 
@@ -67,11 +68,14 @@ var examples = map[string]struct {
 	given               []change
 	action, says, reply string
 }{
-	"not_started": {nil, "", "closes at 2027-03-31 08:00:00 UTC", "not received a payment"},
-	"declined":    {[]change{state(order.Failed, "")}, "", "can try again", "can still pay"},
-	"expired":     {[]change{state(order.Closed, order.Expired)}, "reissue", "No money arrived", "order again"},
-	"cancelled":   {[]change{state(order.Closed, order.Cancelled), watching}, "", "Next query at", "closed without a payment"},
-	"superseded":  {[]change{state(order.Closed, order.Superseded)}, "", "linked order", "not charged for this one"},
+	"not_started":        {nil, "", "closes at 2027-03-31 08:00:00 UTC", "not received a payment"},
+	"declined":           {[]change{state(order.Failed, "")}, "", "can try again", "can still pay"},
+	"expired":            {[]change{state(order.Closed, order.Expired)}, "reissue", "No money arrived", "order again"},
+	"cancelled":          {[]change{state(order.Closed, order.Cancelled), watching}, "", "Next query at", "closed without a payment"},
+	"replaced":           {[]change{state(order.Closed, order.Expired), func(h *History, o *order.Order) { o.ReplacedBy, h.PayLink = "NEW", "https://pay" }}, "", "Order NEW takes", "pay here: https://pay"},
+	"mismatch_unpaid":    {[]change{state(order.Closed, order.Expired), open(order.CaseMismatch)}, "/cases/7dismiss", "ended unpaid", "checking"},
+	"duplicate_refunded": {[]change{state(order.Closed, order.Refunded), arrived, refund("PM1", 6800, order.RefundSucceeded), linkPaid}, "", "u1 keeps", "You keep"},
+	"superseded":         {[]change{state(order.Closed, order.Superseded)}, "", "linked order", "not charged for this one"},
 
 	"confirming":      {[]change{state(order.Paying, ""), watching}, "requery", "must not pay again. Next query at", "don't pay again"},
 	"notice_rejected": {[]change{state(order.Paying, ""), watching, badNotice}, "requery", "its signature does not match", "don't pay again"},
@@ -81,7 +85,7 @@ var examples = map[string]struct {
 
 	"delivering":         {[]change{paid, delivery(order.DeliveryPending, "")}, "", "delivery to u1 is queued", "don't pay again"},
 	"delivery_failed":    {[]change{paid, delivery(order.DeliveryFailed, "HTTP 503")}, "retry-fulfillment", "Next automatic attempt at", "Delivery is delayed"},
-	"delivery_cancelled": {[]change{paid, delivery(order.DeliveryCancelled, "")}, "", "is cancelled", "separately"},
+	"delivery_cancelled": {[]change{paid, delivery(order.DeliveryCancelled, "")}, "", "is cancelled", "could not deliver"},
 
 	"delivered":                  {[]change{paid}, "", "delivered to u1", "account u1"},
 	"delivered_no_notice":        {[]change{noNotice}, "", "notice never came", "account u1"},
@@ -91,13 +95,15 @@ var examples = map[string]struct {
 	"delivered_settled":          {[]change{paid, state(order.Paid, order.Settled)}, "", "a lead approved", "account u1"},
 
 	"paid_late":         {[]change{state(order.Review, order.PaidLate), arrived}, "requery", "once a query agrees", "don't pay again"},
-	"paid_after_cancel": {[]change{state(order.Review, order.PaidAfterCancel), arrived}, "settle", "waits for a person", "or your money back"},
+	"paid_after_cancel": {[]change{state(order.Review, order.PaidAfterCancel), arrived}, "settle", "until staff act", "or your money back"},
 	"wrong_amount": {[]change{state(order.Review, order.Mismatched), payment(order.PaymentSucceeded, func(p *order.Payment) { p.Amount = 680 })},
 		"settle", "CNY 6.80 arrived for an order of CNY 68.00", "checking"},
 	"written_off": {[]change{state(order.Closed, order.WrittenOff), arrived}, "", "dismissed", "separately"},
 
-	"paid_twice": {[]change{paid, arrived, open(order.CasePaidTwice)}, "refund", "CNY 68.00 is owed back", "the extra CNY 68.00"},
-	"chain_paid": {[]change{state(order.Review, order.ChainPaid), arrived}, "settle", "bought nothing", "the extra CNY 68.00"},
+	"paid_twice":        {[]change{paid, arrived, open(order.CasePaidTwice)}, "refund", "CNY 68.00 is owed back", "the extra CNY 68.00"},
+	"chain_paid":        {[]change{state(order.Review, order.ChainPaid), arrived, linkPaid}, "settle", "bought nothing", "the extra CNY 68.00"},
+	"unspent_in_review": {[]change{state(order.Review, order.ChainPaid), arrived}, "settle", "CNY 68.00 is held", "checking"},
+	"unspent":           {[]change{paid, arrived, refund("PM1", 6800, order.RefundSucceeded), open(order.CasePaidTwice)}, "refund", "CNY 68.00 is held", "checking"},
 	"paid_twice_elsewhere": {[]change{paid, func(h *History, _ *order.Order) { h.Others = []*order.Order{{No: "OLD", Reason: order.ChainPaid}} }},
 		"/orders/OLDsettle", "linked order OLD", "the extra CNY 68.00"},
 	"bought_twice": {[]change{paid, func(h *History, _ *order.Order) { h.Twin = &order.Order{No: "TWIN"} }}, "", "order TWIN", "both were delivered"},
@@ -108,7 +114,7 @@ var examples = map[string]struct {
 	"partly_refunded": {[]change{paid, refund("PM1", 2000, order.RefundSucceeded)}, "", "CNY 20.00 has since gone back", "refunded CNY 20.00"},
 	"refunded":        {[]change{paid, refund("PM1", 6800, order.RefundSucceeded)}, "", "all CNY 68.00", "refunded CNY 68.00"},
 	"extra_refunded":  {[]change{paid, arrived, refund("PM2", 6800, order.RefundSucceeded)}, "", "u1 has the product", "You keep"},
-	"refunded_outside": {[]change{bought(func(p *order.Payment) { p.Reported = 2000 }), open(order.CaseRefundedOutside)},
+	"refunded_outside": {[]change{bought(func(p *order.Payment) { p.Outside = 2000 }), open(order.CaseRefundedOutside)},
 		"/cases/7dismiss", "CNY 20.00 of CNY 68.00", "refunded CNY 20.00"},
 }
 

@@ -28,7 +28,7 @@ func title(l i18n.Locale, o *order.Order, e order.Event) string {
 	case order.PaymentRefundedOutside, order.PaymentAttached, order.RefundStarted, order.RefundConfirmed, order.RefundRefused, order.RefundGivenUp:
 		return l.T(key, d.Money.String())
 	case order.DeliveryDone, order.DeliveryAttempted, order.DeliveryWithdrawn:
-		return l.T(key, l.Entitlement(o.Grants, d.Delivery))
+		return l.T(key, l.Entitlement(o.Product, d.Delivery))
 	case order.Compensated, order.GrantsTakenBack, order.GrantsRestored:
 		return l.T(key, l.Value(d.Credits, d.Days))
 	case order.CaseOpened:

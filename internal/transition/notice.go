@@ -43,11 +43,12 @@ func (s *Service) Notice(ctx context.Context, from provider.Provider, body []byt
 func keepUnmatched(ctx context.Context, tx *postgres.Tx, e order.Evidence) error {
 	orderdb.Append(tx, 0, eventFor(&order.Order{}, e, order.Decision{Event: order.NoticeUnmatched}))
 	stake := e.Amount
-	if e.Signal != order.SaysPaid {
+	if e.Signal != order.SaysPaid && e.Signal != order.SaysRefunded {
 		stake.Minor = 0
 	}
 	return cases.OpenUnmatched(ctx, tx, order.Case{
-		Kind: order.CaseUnmatched, Provider: e.Provider, Account: e.Account, TradeNo: cmp.Or(e.TradeNo, e.PaymentNo), PaymentNo: e.PaymentNo, Amount: stake,
+		Kind: order.CaseUnmatched, Provider: e.Provider, Account: e.Account, TradeNo: cmp.Or(e.TradeNo, e.PaymentNo), PaymentNo: e.PaymentNo,
+		Amount: stake, Refunded: e.Refunded,
 	})
 }
 

@@ -126,9 +126,8 @@ func (s *Service) ask(ctx context.Context, o *order.Order, p order.Payment, sour
 	return after, e.Signal, err
 }
 
-func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refund, source order.Source, by asker) (order.Evidence, error) {
-	_, e, err := s.answered(ctx, o.ID, s.call(ctx, o, o.Payment(r.PaymentNo), r, source, by))
-	return e, err
+func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refund, source order.Source, by asker) (*order.Order, order.Evidence, error) {
+	return s.answered(ctx, o.ID, s.call(ctx, o, o.Payment(r.PaymentNo), r, source, by))
 }
 
 func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence) (*order.Order, order.Evidence, error) {

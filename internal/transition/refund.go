@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"paydesk/internal/cases"
 	"paydesk/internal/fault"
 	"paydesk/internal/ledger"
 	"paydesk/internal/order"
@@ -39,7 +38,6 @@ func (s *Service) StartRefund(ctx context.Context, tx *postgres.Tx, chain order.
 		Detail: order.Detail{RefundNo: r.No, Money: o.Sum(r.Amount), RequestID: r.RequestID},
 	})
 	TakeBack(tx, o, r.No, r.Credits, r.Days)
-	cases.Resolve(tx, o, order.CaseRefundFailed, order.CauseGone)
 	saveOrder(tx, o)
 	return s.followUp(ctx, tx, chain)
 }
@@ -89,10 +87,11 @@ func (s *Service) pushRefund(ctx context.Context, orderID int64, refundNo string
 	}
 	r := o.Refund(refundNo)
 	if r.Attempts > 1 {
-		if e, err := s.askOfRefund(ctx, o, r, order.FromRefundQuery, by); err != nil || e.Signal != order.SaysNotFound {
+		after, e, err := s.askOfRefund(ctx, o, r, order.FromRefundQuery, by)
+		if err != nil || e.Signal != order.SaysNotFound || after.Refund(refundNo).NextAt.IsZero() {
 			return err
 		}
 	}
-	_, err = s.askOfRefund(ctx, o, r, order.FromRefund, by)
+	_, _, err = s.askOfRefund(ctx, o, r, order.FromRefund, by)
 	return err
 }

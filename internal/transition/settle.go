@@ -3,7 +3,6 @@ package transition
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"paydesk/internal/cases"
@@ -27,7 +26,7 @@ func (s *Service) command(ctx context.Context, tx *postgres.Tx, chain order.Chai
 }
 
 func resolveReview(tx *postgres.Tx, o *order.Order) {
-	for _, kind := range []order.CaseKind{order.CaseMismatch, order.CaseOverdue} {
+	for _, kind := range []order.CaseKind{order.CaseMismatch, order.CaseOverdue, order.CaseRefundFailed} {
 		cases.Resolve(tx, o, kind, order.BySettling)
 	}
 }
@@ -63,7 +62,10 @@ func (s *Service) ClearOfMoney(ctx context.Context, o *order.Order, actor string
 // Release makes an order in review paid by one of its payments, and delivers it.
 func (s *Service) Release(ctx context.Context, tx *postgres.Tx, chain order.Chain, paymentNo, actor string) error {
 	err := s.command(ctx, tx, chain, order.Evidence{Signal: order.Release, Actor: actor, PaymentNo: paymentNo})
-	resolveReview(tx, chain.Order)
+	o := chain.Order
+	if resolveReview(tx, o); o.Extra() > 0 {
+		cases.Open(tx, o, order.Case{Kind: order.CasePaidTwice, Amount: o.Sum(o.Extra())}, "")
+	}
 	return err
 }
 
@@ -82,22 +84,18 @@ func (s *Service) ConfirmUnpaid(ctx context.Context, tx *postgres.Tx, chain orde
 	if o.State != order.Review {
 		return nil
 	}
-	return s.command(ctx, tx, chain, order.Evidence{Signal: order.WriteOff, Actor: actor})
+	return s.WriteOff(ctx, tx, chain, actor)
 }
 
-// WriteOffIfUnowned closes an order in review once no case stands for it.
-func (s *Service) WriteOffIfUnowned(ctx context.Context, tx *postgres.Tx, chain order.Chain, actor string) error {
-	o := chain.Order
-	owned := slices.ContainsFunc(o.Cases, func(c order.Case) bool { return c.HoldsMoney() })
-	if o.State != order.Review || owned || o.Refunding() {
-		return nil
-	}
+// WriteOff closes an order in review, with nothing delivered or refunded.
+func (s *Service) WriteOff(ctx context.Context, tx *postgres.Tx, chain order.Chain, actor string) error {
 	return s.command(ctx, tx, chain, order.Evidence{Signal: order.WriteOff, Actor: actor})
 }
 
 // FindRefund asks the provider about a refund, and sends nothing.
 func (s *Service) FindRefund(ctx context.Context, o *order.Order, r *order.Refund, actor string) (order.Evidence, error) {
-	return s.askOfRefund(ctx, o, r, order.FromRefundQuery, asker{actor: actor})
+	_, e, err := s.askOfRefund(ctx, o, r, order.FromRefundQuery, asker{actor: actor})
+	return e, err
 }
 
 // GiveUpRefund fails a refund that FindRefund did not find. If it was sent again meanwhile, the fault is Unavailable.
@@ -126,6 +124,7 @@ func (s *Service) Attach(ctx context.Context, tx *postgres.Tx, chain order.Chain
 	o, p := chain.Order, strayPayment(c)
 	// It enters as a payment that is over, so that it cannot clash with a live one.
 	p.State, p.Amount, p.CreatedAt, p.ExpiresAt = order.PaymentClosed, o.Minor, tx.Now, tx.Now
+	p.Notices = 1
 	insertPayment(tx, o, *p)
 	orderdb.Append(tx, o.ID, order.Event{
 		Kind: order.PaymentAttached, Source: order.FromStaff, Actor: paid.Actor, PaymentNo: p.No, CaseID: c.ID,
@@ -135,6 +134,10 @@ func (s *Service) Attach(ctx context.Context, tx *postgres.Tx, chain order.Chain
 	outcome, err := s.apply(ctx, tx, chain, paid)
 	if outcome == order.Refused {
 		return errMovedOn
+	}
+	if err == nil && c.Refunded > 0 {
+		paid.Signal, paid.Refunded, paid.Digest = order.SaysRefunded, c.Refunded, ""
+		_, err = s.apply(ctx, tx, chain, paid)
 	}
 	return err
 }

@@ -95,8 +95,14 @@ func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision)
 	if d.Resolve != "" {
 		cases.Resolve(tx, o, d.Resolve, order.CauseGone)
 	}
+	about := order.Case{Provider: e.Provider, TradeNo: e.TradeNo, PaymentNo: e.PaymentNo}
 	if d.Open != "" {
-		cases.Open(tx, o, order.Case{Kind: d.Open, Provider: e.Provider, TradeNo: e.TradeNo, PaymentNo: e.PaymentNo, Amount: d.AtStake}, "")
+		about.Kind, about.Amount = d.Open, d.AtStake
+		cases.Open(tx, o, about, "")
+	}
+	if d.RefundedOutside {
+		about.Kind, about.Amount = order.CaseRefundedOutside, o.Sum(o.Outside(&d.Payment))
+		cases.Open(tx, o, about, "")
 	}
 }
 
@@ -147,9 +153,9 @@ func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 }
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET state = ?, trade_no = ?, amount = ?, reported = ?, notices = ?, queries = ?, unknowns = ?, returned = ?, 
+	tx.Write(`UPDATE payments SET state = ?, trade_no = ?, amount = ?, reported = ?, outside = ?, foreign_total = ?, notices = ?, queries = ?, unknowns = ?, returned = ?, 
 		paid_at = ?, next_query_at = ? WHERE payment_no = ?`,
-		p.State, p.TradeNo, p.Amount, p.Reported, p.Notices, p.Queries, p.Unknowns, p.Returned, postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
+		p.State, p.TradeNo, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns, p.Returned, postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 
 // locked runs work on an order's locked chain, and gives the order as work left it.

@@ -38,12 +38,13 @@ type approvalView struct {
 	*visit
 	action.Review
 	// Order and Verdict are zero for a request about money that has no order.
-	Order   *order.Order
-	Verdict timeline.Verdict
+	Order      *order.Order
+	Verdict    timeline.Verdict
+	MayApprove bool
 }
 
 func (c *Console) approval(v *visit) (err error) {
-	view := approvalView{visit: v}
+	view := approvalView{visit: v, MayApprove: v.Me.Can(authz.Approve)}
 	if view.Review, err = c.Actions.Review(v.ctx(), v.Me.Actor, v.L, v.id()); err != nil {
 		return err
 	}

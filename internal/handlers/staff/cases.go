@@ -34,7 +34,7 @@ var exits = map[order.CaseKind][]string{
 	order.CasePaidAfterCancel: {"settle"},
 	order.CasePaidTwice:       {"settle", "refund"},
 	order.CaseUndelivered:     {"retry-fulfillment", "compensate", "refund"},
-	order.CaseMismatch:        {"requery", "settle"},
+	order.CaseMismatch:        {"settle", "requery"},
 	order.CaseOverdue:         {"requery", "settle"},
 	order.CaseRefundUnknown:   {"requery"},
 	order.CaseRefundFailed:    {"refund"},

@@ -22,10 +22,10 @@ type orderView struct {
 	Offers, Unavailable []action.Offer
 	// Request is the one that the reader has just made.
 	Request *action.Request
-	// PayLink is the buyer's page, while there is something to pay.
-	PayLink string
-	FormKey string
-	MayNote bool
+	// OwnPayLink is the buyer's page of this very order, while it can be paid.
+	OwnPayLink string
+	FormKey    string
+	MayNote    bool
 }
 
 func (c *Console) order(v *visit) error {
@@ -33,6 +33,11 @@ func (c *Console) order(v *visit) error {
 	history, err := timeline.Read(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "order_no"), number(query.Get("before")))
 	if err != nil {
 		return err
+	}
+	for _, o := range append(history.Others, history.Order) {
+		if o.Payable(v.L.Now) && v.Me.Can(authz.Repair) {
+			history.PayLink = c.Transitions.CheckoutURL(o)
+		}
 	}
 	view := orderView{visit: v, History: history, Timeline: history.Entries(v.L), FormKey: rand.Text(), MayNote: v.Me.Can(authz.Repair)}
 	view.Verdict = history.Judge(v.L, view.Timeline)
@@ -49,8 +54,8 @@ func (c *Console) order(v *visit) error {
 	if view.Verdict.Elsewhere != "" && v.Me.Can(authz.Request) && !history.Asked(view.Verdict.Action) {
 		view.Suggested = view.Verdict.Action
 	}
-	if view.MayNote && history.Order.Payable(v.L.Now) {
-		view.PayLink = c.Transitions.CheckoutURL(history.Order)
+	if history.Order.Payable(v.L.Now) {
+		view.OwnPayLink = history.PayLink
 	}
 	if id := number(query.Get("request")); id != 0 {
 		if r, err := c.Actions.Get(v.ctx(), v.Me.Actor, id); err == nil && r.OrderID == history.Order.ID {
