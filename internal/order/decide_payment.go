@@ -169,13 +169,16 @@ func (d *decider) mismatched() {
 	d.Event = PaymentMismatch
 	d.hold(CaseMismatch, cmp.Or(d.e.Amount, o.Amount))
 	if !d.asked() {
-		d.doubt()
+		if d.doubt(); d.e.Signal == SaysRefunded && d.Mismatch == "amount" && d.e.Amount.Minor > 0 {
+			// A query will record the wrong amount, but would never tell of this refund of it.
+			d.reckon(d.e.Refunded)
+		}
 		return
 	}
 	// The provider's own books disagree with ours, and asking again will not change them.
 	d.stopWatching()
 	// Money that it says it took is recorded as it is, so that it can be refunded or accepted.
-	taken := d.e.Signal == SaysPaid && d.Mismatch == "amount" && p.No != o.PaidBy && o.Returned(p)+o.Returning(p) == 0
+	taken := d.e.Signal == SaysPaid && d.Mismatch == "amount" && p.No != o.PaidBy && o.refunds(p, RefundSucceeded)+o.Returning(p) == 0
 	if taken {
 		d.succeed()
 		p.Amount, p.TradeNo = d.e.Amount.Minor, d.e.TradeNo
