@@ -45,7 +45,7 @@ func load(ctx context.Context, db *postgres.DB, keys sandbox.Keys) {
 	ok(r.Stop())
 
 	must(db.Long.ExecContext(ctx, `SET session_replication_role = replica;
-		INSERT INTO accounts SELECT 'u' || n, 15000, now() FROM generate_series(0, ?0 / 5) n;`+copyOrders+`
+		INSERT INTO accounts SELECT 'u' || n, 5 * credits, member_until FROM generate_series(0, ?0 / 5 - 1) n, accounts;`+copyOrders+`
 		INSERT INTO deliveries SELECT c.* FROM generate_series(1, ?0) n, deliveries t,
 			jsonb_populate_record(t, jsonb_build_object('order_id', ?1 + n, 'key', t.key || n)) c WHERE t.order_id = 1;
 		INSERT INTO ledger (key, user_id, order_id, at, kind, credits, days, balance, member_until)
@@ -66,7 +66,8 @@ const copyOrders = `
 		'order_id', ?1 + n, 'payment_no', 'P' || ?2 || n, 'trade_no', md5(?2 || n)) || CAST(?4 AS jsonb)) c WHERE t.order_id = 1;
 	INSERT INTO events (order_id, at, kind, source, actor, code, payment_no, state, detail)
 		SELECT ?1 + n, t.at, t.kind, t.source, t.actor, t.code, CASE WHEN t.payment_no <> '' THEN 'P' || ?2 || n ELSE '' END, t.state, t.detail
-		FROM generate_series(1, ?0) n, LATERAL (SELECT * FROM events WHERE order_id = 1 AND n > 0 ORDER BY id LIMIT ?5) t;`
+		FROM generate_series(1, ?0) n, LATERAL (SELECT * FROM events WHERE order_id = 1 AND n > 0 ORDER BY id LIMIT ?5) t;
+	SELECT setval('orders_id_seq', ?1 + ?0);`
 
 // signNotices adds orders that are being paid, and gives the notice that pays each.
 func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) []string {

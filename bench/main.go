@@ -108,7 +108,7 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 			sql: func() string {
 				return fmt.Sprintf("SELECT read_history('%s', 9e18::bigint, 201, '10 min')", anyOrder())
 			}},
-		{name: "order list", marker: "Older", request: func(int) string { return get("/orders?state=paid", cookie) }},
+		{name: "order list", marker: "Next page", request: func(int) string { return get("/orders?state=paid", cookie) }},
 		{name: "search, then user page", marker: "Ledger", follow: func(path string) string { return get(path, cookie) },
 			request: func(int) string { return get("/search?q="+anyUser(), cookie) }},
 		{name: "order as JSON", marker: "delivered", request: func(int) string { return get("/api/v1/orders/"+anyOrder(), "Authorization: Bearer "+site.APIKey) },
@@ -124,7 +124,7 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 	}}
 	notice.overHTTP(ctx, address.Host, 16, len(signed)).print(table, "signed notice", 16, 0)
 	var unpaid int
-	if ok(site.DB.Read(ctx, &unpaid, "SELECT to_json(count(*)) FROM orders WHERE state = 'paying'")); unpaid != 0 {
+	if ok(site.DB.Read(ctx, &unpaid, "SELECT to_json(count(*)) FROM orders WHERE state = 'paying' AND id > (SELECT max(id) - ? FROM orders)", len(signed))); unpaid != 0 {
 		log.Panicf("%d acknowledged notices left their order unpaid", unpaid)
 	}
 

@@ -4,6 +4,8 @@ package i18n
 import (
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 	"golang.org/x/text/language"
@@ -90,8 +92,11 @@ func (l *Language) T(key string, args ...any) string {
 	if !ok {
 		return Missing + key
 	}
-	if len(args) == 0 {
+	if len(args) == 0 || !strings.Contains(format, "%") {
 		return format
+	}
+	if !slices.ContainsFunc(args, func(arg any) bool { _, text := arg.(string); return !text }) {
+		return fmt.Sprintf(format, args...) // Several times faster, where no number needs grouping.
 	}
 	if one, ok := l.singular[key]; ok && (args[0] == 1 || args[0] == int64(1)) {
 		format = one

@@ -3,10 +3,11 @@ package postgres
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/segmentio/encoding/json" // Decoding with the standard package was a sixth of the order page's time.
 )
 
 // ErrNotFound is returned by Read when the query gives no row or a null.

@@ -69,8 +69,10 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
 	}
 	if f.WithCase {
-		// By id, the index of open cases gives the order, so nothing needs sorting.
-		query.Where("id IN (SELECT order_id FROM cases WHERE closed_at IS NULL AND order_id < ?)", upperBound(before.ID)).Order("id DESC")
+		// Walk the open cases, by order, and test each one's order: left to itself, the planner walks the orders.
+		query = db.NewSelect().Column("o.id").Limit(postgres.PageSize+1).Order("c.order_id DESC").TableExpr(
+			"(SELECT DISTINCT order_id FROM cases WHERE closed_at IS NULL AND order_id IS NOT NULL AND order_id < ? ORDER BY 1 DESC) c, LATERAL (?) o",
+			upperBound(before.ID), query.Where("id = c.order_id"))
 	} else if query.Order("created_at DESC", "id DESC"); before.ID != 0 {
 		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
 	}

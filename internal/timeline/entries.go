@@ -37,8 +37,7 @@ type Entry struct {
 	Who       string
 	Time, Ago string
 	// State is the order's new state, if the event moved it.
-	State     order.State
-	StateWord string
+	State order.State
 	// Link leads to the request or the other order that it names.
 	Link, LinkText string
 	// Remark is what the system has to add. Quote is a person's plain words, and Markdown their note.
@@ -132,7 +131,7 @@ func describe(l i18n.Locale, o *order.Order, e order.Event) Entry {
 		entry.Who += " · " + l.T("timeline.ticket", d.Ticket)
 	}
 	if e.State != "" && e.Kind != order.OrderCreated {
-		entry.State, entry.StateWord = e.State, l.T("state."+string(e.State))
+		entry.State = e.State
 	}
 	if id := strconv.FormatInt(d.RequestID, 10); d.RequestID != 0 {
 		entry.Link, entry.LinkText = "/approvals/"+id, "#"+id

@@ -2,6 +2,7 @@ package staff
 
 import (
 	"fmt"
+	"html/template"
 	"maps"
 	"net/url"
 
@@ -15,7 +16,7 @@ import (
 // orderLine is a row of an order table, in words. Working them out here is much cheaper than in the template.
 type orderLine struct {
 	No, UserID, UserURL, Name, Amount, Currency, Created string
-	State, StateWord, Delivery, DeliveryWord, CaseWord   string
+	Payment, Delivery                                    template.HTML
 }
 
 func (v *visit) orderLines(rows []search.Row) []orderLine {
@@ -23,13 +24,13 @@ func (v *visit) orderLines(rows []search.Row) []orderLine {
 	for i, r := range rows {
 		lines[i] = orderLine{
 			No: r.No, UserID: r.UserID, UserURL: userURL(r.UserID), Name: r.Name, Amount: r.Grouped(), Currency: r.Currency,
-			Created: v.L.Time(r.CreatedAt), State: string(r.State), StateWord: v.L.T("state." + string(r.State)),
+			Created: v.L.Time(r.CreatedAt), Payment: web.Badge(v.L.Language, "state", string(r.State)),
 		}
 		if delivery := string(order.LeastFinished(r.Deliveries)); delivery != "" {
-			lines[i].Delivery, lines[i].DeliveryWord = delivery, v.L.T("delivery."+delivery)
+			lines[i].Delivery = web.Badge(v.L.Language, "delivery", delivery)
 		}
 		if r.Case != "" && r.Case != order.CaseUndelivered { // The delivery's own badge says that.
-			lines[i].CaseWord = v.L.T("case." + string(r.Case))
+			lines[i].Payment += " " + web.Badge(v.L.Language, "case", string(r.Case))
 		}
 	}
 	return lines

@@ -68,10 +68,16 @@ func functions(language *i18n.Language) template.FuncMap {
 		"t": language.T,
 		// word is the message for a value, such as word "state" .State.
 		"word":     func(section string, value any) string { return language.T(section + "." + fmt.Sprint(value)) },
+		"badge":    func(section string, value any) template.HTML { return Badge(language, section, fmt.Sprint(value)) },
 		"number":   language.Number,
 		"segment":  url.PathEscape,
 		"markdown": markdown.HTML,
 	}
+}
+
+// Badge is a status in words, coloured by its own name. One call costs a template less than the markup would.
+func Badge(language *i18n.Language, section, value string) template.HTML {
+	return template.HTML(`<span class="badge ` + template.HTMLEscapeString(value) + `">` + template.HTMLEscapeString(language.T(section+"."+value)) + "</span>")
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
