@@ -8,6 +8,7 @@ import (
 	"paydesk/internal/i18n"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/transition"
 )
 
 var attach = &definition{
@@ -67,7 +68,7 @@ var attach = &definition{
 		found := s.transitions.FindStray(ctx, about.inCase, r.Requester)
 		switch {
 		case found.Signal == order.SaysUnknown:
-			return nil, errNoAnswer
+			return nil, transition.ErrNoAnswer
 		case found.Signal != order.SaysPaid || found.Amount != r.Params.Money:
 			return ends("provider_denies", true), nil
 		}
@@ -76,5 +77,3 @@ var attach = &definition{
 		}, nil
 	},
 }
-
-var errNoAnswer = fault.New(fault.Unavailable, "outcome_unknown")

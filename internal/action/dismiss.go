@@ -112,7 +112,7 @@ func runDismiss(ctx context.Context, s *Service, about subject, r *Request) (com
 		case err != nil:
 			return nil, err
 		case found.Signal == order.SaysUnknown:
-			return nil, errNoAnswer
+			return nil, transition.ErrNoAnswer
 		case found.Signal == order.SaysNotFound:
 			missing = append(missing, found)
 		}

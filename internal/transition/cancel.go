@@ -35,7 +35,7 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 		_, answer, err = s.closeAtProvider(ctx, o, *live, by)
 	}
 	if err == nil && (answer == order.SaysUnknown || answer == order.SaysWaiting) {
-		err = errNoAnswer
+		err = ErrNoAnswer
 	}
 	return Clearance{paymentNo: live.No}, err
 }

@@ -31,13 +31,14 @@ func resolveReview(tx *postgres.Tx, o *order.Order) {
 	}
 }
 
-var errNoAnswer = fault.New(fault.Unavailable, "outcome_unknown")
+// ErrNoAnswer is the Unavailable fault for a provider that gave no definite answer.
+var ErrNoAnswer = fault.New(fault.Unavailable, "outcome_unknown")
 
 // Confirm asks the provider whether a payment is paid. Without a definite answer the fault is Unavailable.
 func (s *Service) Confirm(ctx context.Context, o *order.Order, paymentNo, actor string) (paid bool, err error) {
 	_, answer, err := s.ask(ctx, o, *o.Payment(paymentNo), order.FromQuery, asker{actor: actor, settling: true})
 	if answer == order.SaysUnknown {
-		return false, errNoAnswer
+		return false, ErrNoAnswer
 	}
 	return answer == order.SaysPaid, err
 }
@@ -104,7 +105,7 @@ func (s *Service) GiveUpRefund(ctx context.Context, tx *postgres.Tx, chain order
 	if err := s.command(ctx, tx, chain, notFound); !fault.Is(err, fault.Conflict) {
 		return err
 	}
-	return errNoAnswer
+	return ErrNoAnswer
 }
 
 // FindStray asks the provider about the trade behind an unmatched notice.
