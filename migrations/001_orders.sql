@@ -75,6 +75,11 @@ CREATE TABLE payments (
   instalments   integer NOT NULL DEFAULT 0,
   state         text NOT NULL CHECK (state IN ('queued', 'processing', 'succeeded', 'failed', 'unknown', 'closed')),
   trade_no      text NOT NULL DEFAULT '',
+  -- What a provider gave us when a worker started the payment: its own id, and where the buyer pays.
+  reference     text NOT NULL DEFAULT '',
+  pay_url       text NOT NULL DEFAULT '',
+  phone         text NOT NULL DEFAULT '',
+  failure       text NOT NULL DEFAULT '',
   -- The order's price, unless the provider says that it took another amount.
   amount        bigint NOT NULL,
   -- What is known of refunds from the provider's side; order.Payment explains the three.
@@ -84,9 +89,12 @@ CREATE TABLE payments (
   notices       integer NOT NULL DEFAULT 0,
   queries       integer NOT NULL DEFAULT 0,
   unknowns      integer NOT NULL DEFAULT 0,
-  returned      boolean NOT NULL DEFAULT false,
+  sends         integer NOT NULL DEFAULT 0,
   created_at    timestamptz NOT NULL,
   expires_at    timestamptz NOT NULL,
+  sent_at       timestamptz,
+  returned_at   timestamptz,
+  hinted_at     timestamptz,
   paid_at       timestamptz,
   next_query_at timestamptz
 ) WITH (fillfactor = 90);

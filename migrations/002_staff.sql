@@ -34,7 +34,8 @@ CREATE TABLE api_keys (
   name       text NOT NULL,
   key_hash   text NOT NULL UNIQUE,
   hint       text NOT NULL,
-  created_at timestamptz NOT NULL
+  created_at timestamptz NOT NULL,
+  revoked_at timestamptz
 );
 
 CREATE TABLE requests (
@@ -77,6 +78,30 @@ CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
   action, order_id, case_id, user_id, params, facts, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
   ON requests EXECUTE FUNCTION refuse_change();
 ALTER TABLE refunds ADD FOREIGN KEY (request_id) REFERENCES requests;
+
+-- Webhook events and e-mail, stored with what caused them.
+CREATE TABLE messages (
+  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  channel    text NOT NULL CHECK (channel IN ('webhook', 'mail')),
+  -- The webhook's id or the mail's Message-ID, the same on every attempt.
+  key        text NOT NULL,
+  order_id   bigint REFERENCES orders,
+  topic      text NOT NULL,
+  -- Tells apart an order's messages on one topic, so that each is stored once.
+  occasion   bigint NOT NULL,
+  request_id bigint REFERENCES requests,
+  -- Empty for the order's buyer, whose address is kept in one place.
+  recipient  text NOT NULL,
+  content    json NOT NULL,
+  state      text NOT NULL DEFAULT 'pending' CHECK (state IN ('pending', 'sent', 'failed', 'dropped')),
+  attempts   integer NOT NULL DEFAULT 0,
+  result     text NOT NULL DEFAULT '',
+  created_at timestamptz NOT NULL,
+  due_at     timestamptz,
+  UNIQUE (order_id, topic, occasion)
+);
+CREATE INDEX messages_due ON messages (channel, due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX messages_failed ON messages (id) WHERE state = 'failed';
 
 CREATE TABLE audit (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -24,6 +24,11 @@ BEGIN
   RETURN (SELECT json_agg(read_order(id)) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain WHERE id <> wanted);
 END $$;
 
+CREATE FUNCTION read_chain_by_token(wanted text) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT json_build_object('order', read_order(id), 'others', read_others(id, coalesce(first_id, id))) FROM orders WHERE token = wanted);
+END $$;
+
 -- Locks the first order of the chain, then reads the order and the rest of its chain. The read is a
 -- statement of its own, so it sees what the previous holder of the lock committed.
 CREATE FUNCTION lock_chain(wanted bigint) RETURNS json LANGUAGE plpgsql STRICT AS $$
@@ -57,6 +62,7 @@ BEGIN
     'twin', (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
       AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1),
     'rejections', (SELECT json_agg(r ORDER BY r.at DESC) FROM rejections r WHERE r.order_id = o.id),
+    'messages', (SELECT json_agg(m) FROM (SELECT topic, state, attempts, result FROM messages WHERE order_id = o.id ORDER BY id) m),
     'runbooks', (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL),
     'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
       FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.state = 'pending'
@@ -143,5 +149,6 @@ END $$;
 CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests),
+    (SELECT min((SELECT min(due_at) FROM messages WHERE channel = c)) FROM unnest('{webhook,mail}'::text[]) c),
     (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook}'::text[]) k));
 END $$;

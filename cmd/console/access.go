@@ -7,11 +7,13 @@ import (
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/urfave/cli/v3"
 
 	"paydesk/internal/apikey"
 	"paydesk/internal/authz"
+	"paydesk/internal/i18n"
 	"paydesk/internal/staff"
 )
 
@@ -57,6 +59,35 @@ var apikeyCommand = &cli.Command{
 				fmt.Println(key)
 			}
 			return err
+		}),
+	}, {
+		Name:  "list",
+		Usage: "list the keys, by their last characters",
+		Action: withDatabase(func(ctx context.Context, c call) error {
+			keys, err := apikey.List(ctx, c.db, authz.Operator)
+			if err != nil {
+				return err
+			}
+			l, table := i18n.Locale{Zone: c.settings.Zone}, tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			_, _ = fmt.Fprintln(table, "ID\tNAME\tKEY\tCREATED\tREVOKED")
+			for _, key := range keys {
+				revoked := "-"
+				if key.Revoked() {
+					revoked = l.Moment(key.RevokedAt)
+				}
+				_, _ = fmt.Fprintf(table, "%d\t%s\tpdk_…%s\t%s\t%s\n", key.ID, key.Name, key.Hint, l.Moment(key.CreatedAt), revoked)
+			}
+			return table.Flush()
+		}),
+	}, {
+		Name:  "revoke",
+		Usage: "end a key, from its next call on",
+		MutuallyExclusiveFlags: []cli.MutuallyExclusiveFlags{{Required: true, Flags: [][]cli.Flag{
+			{&cli.Int64Flag{Name: "id", Usage: "as apikey list gives it", HideDefault: true}},
+			{&cli.StringFlag{Name: "name", Usage: "if only one key in use has it"}},
+		}}},
+		Action: withDatabase(func(ctx context.Context, c call) error {
+			return apikey.Revoke(ctx, c.db, authz.Operator, c.Int64("id"), c.String("name"))
 		}),
 	}},
 }

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,7 +18,7 @@ var layers = [][]string{
 	{"handlers", "jobs"},
 	{"action", "casework", "timeline", "search", "check"},
 	{"transition", "fulfillment"},
-	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "provider", "queue", "orderdb"},
+	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "email", "notify", "provider", "queue", "orderdb"},
 	{"fault", "period", "i18n", "markdown", "outbound"},
 	{"order", "authz", "money", "postgres", "config", "templates", "static", "migrations", "sandbox"},
 }
@@ -52,7 +53,7 @@ var owners = map[string]string{
 	"orders": "transition", "payments": "transition", "refunds": "transition", "rejections": "inbox", "runbooks": "cases", "saved_views": "staff",
 	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
 	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit",
-	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "river_job": "jobs", "migrations": "postgres",
+	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "messages": "notify", "river_job": "jobs", "migrations": "postgres",
 }
 
 func TestOnlyItsOwnerWritesATable(t *testing.T) {
@@ -71,5 +72,14 @@ func TestOnlyItsOwnerWritesATable(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestNoProviderIsNamedInTheTransitionService(t *testing.T) {
+	named := regexp.MustCompile(`(?i)alipay|swedbank|swish|payex`)
+	for _, path := range slices.Concat(must(filepath.Glob("../../internal/transition/*.go")), must(filepath.Glob("../../internal/order/*.go"))) {
+		if name := named.Find(must(os.ReadFile(path))); name != nil {
+			t.Errorf("%s names %s", path, name)
+		}
 	}
 }

@@ -165,7 +165,7 @@ func TestEmbeddedDatabaseKeepsItsDataAndStopsWithItsParent(t *testing.T) {
 	if reply := must(site.API(t.Context(), http.MethodGet, "/users/u1/balance", "")); reply.Status != http.StatusOK {
 		t.Errorf("the key made beside the running server: %+v", reply)
 	}
-	for _, path := range []string{"/callbacks/alipay", "/gateway.do"} {
+	for _, path := range []string{"/callbacks/alipay", "/callbacks/swedbank/a/b", "/gateway.do"} {
 		if reply := must(rig.Do(t.Context(), nil, http.MethodPost, site.URL+path, "")); reply.Status != http.StatusNotFound {
 			t.Errorf("%s exists with no provider set up: %d", path, reply.Status)
 		}
@@ -192,6 +192,8 @@ func TestBadSettingsAndArgumentsAreNamed(t *testing.T) {
 	for setting, want := range map[string]string{
 		"CONSOLE_ALIPAY_APP_ID=1":                 "CONSOLE_ALIPAY_PRIVATE_KEY_FILE",
 		"CONSOLE_WEBHOOK_URL=http://127.0.0.1:1/": "CONSOLE_WEBHOOK_SECRET",
+		"CONSOLE_SWEDBANK_TOKEN=x":                "CONSOLE_SWEDBANK_PAYEE_ID",
+		"CONSOLE_SMTP_HOST=127.0.0.1":             "CONSOLE_SMTP_FROM",
 		"CONSOLE_TIME_ZONE=Mars":                  "CONSOLE_TIME_ZONE",
 		"CONSOLE_PUBLIC_URL=pay.example.com":      "CONSOLE_PUBLIC_URL",
 		"CONSOLE_DATABASE_URL=mysql://x":          "postgres://",
@@ -222,8 +224,8 @@ func TestCookiesAreSecureBehindHTTPS(t *testing.T) {
 func TestCrashAfterClaimingADelivery(t *testing.T) {
 	t.Parallel()
 	keys := must(sandbox.NewKeys(t.TempDir()))
-	alipay, merchant := sandbox.NewAlipay(keys, time.Now), sandbox.NewMerchant()
-	standIns := httptest.NewServer(sandbox.Handler(alipay, merchant))
+	world := sandbox.New(keys, time.Now)
+	alipay, merchant, standIns := world.Alipay, world.Merchant, httptest.NewServer(world.Routes())
 	defer standIns.Close()
 	in := install(t, "CONSOLE_DATABASE_URL="+pgtest.Empty(t), "CONSOLE_ALIPAY_GATEWAY="+standIns.URL+"/gateway.do",
 		"CONSOLE_ALIPAY_APP_ID="+sandbox.AppID, "CONSOLE_ALIPAY_SELLER_ID="+sandbox.SellerID,
@@ -258,6 +260,31 @@ func TestCrashAfterClaimingADelivery(t *testing.T) {
 		t.Errorf("attempts: %+v", messages)
 	}
 	in.run("check")
+}
+
+func TestKeysAreListedAndRevoked(t *testing.T) {
+	t.Parallel()
+	in := install(t, "CONSOLE_DATABASE_URL="+pgtest.Migrated(t))
+	url := in.start("serve", "--no-workers").url()
+	var keys []string
+	for _, name := range []string{"shop", "shop", "batch"} {
+		keys = append(keys, strings.TrimSpace(in.run("apikey", "create", "--name", name)))
+	}
+	in.fails("2 keys in use have this name", "apikey", "revoke", "--name", "shop")
+	in.fails("--help", "apikey", "revoke")
+	in.run("apikey", "revoke", "--id", "1")
+	in.run("apikey", "revoke", "--name", "batch")
+	in.fails("No such key is in use", "apikey", "revoke", "--id", "1")
+	list := strings.Split(in.run("apikey", "list"), "\n")[1:]
+	for i, want := range []int{http.StatusUnauthorized, http.StatusOK, http.StatusUnauthorized} {
+		site := &rig.Rig{URL: url, APIKey: keys[i]}
+		if got := must(site.API(t.Context(), http.MethodGet, "/users/u1/balance", "")).Status; got != want {
+			t.Errorf("key %d answers %d, want %d", i+1, got, want)
+		}
+		if !strings.Contains(list[i], keys[i][len(keys[i])-4:]) || strings.Contains(list[i], keys[i]) || strings.HasSuffix(list[i], "-") != (want == http.StatusOK) {
+			t.Errorf("key %d is listed as %s", i+1, list[i])
+		}
+	}
 }
 
 func TestOnlyATrustedProxyNamesTheClient(t *testing.T) {

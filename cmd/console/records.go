@@ -13,6 +13,7 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/check"
+	"paydesk/internal/notify"
 )
 
 var checkCommand = &cli.Command{
@@ -40,6 +41,22 @@ var checkCommand = &cli.Command{
 		}
 		return nil
 	}),
+}
+
+var messagesCommand = &cli.Command{
+	Name:  "messages",
+	Usage: "work with webhook events and e-mail",
+	Commands: []*cli.Command{{
+		Name:  "retry",
+		Usage: "send again, under the same ids, all that ran out of attempts",
+		Action: withDatabase(func(ctx context.Context, c call) error {
+			count, err := notify.RetryFailed(ctx, c.db)
+			if err == nil {
+				fmt.Println("messages queued again:", count)
+			}
+			return err
+		}),
+	}},
 }
 
 var auditCommand = &cli.Command{

@@ -18,7 +18,7 @@ import (
 
 var demoCommand = &cli.Command{
 	Name:  "demo",
-	Usage: "run on a sample database and a sandbox Alipay, and print the logins",
+	Usage: "run on a sample database and sandbox providers, and print the logins",
 	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
 		logAt(slog.LevelError)
 		return demo.Run(ctx, settings, os.Stdout, os.Stderr)
@@ -51,6 +51,16 @@ var workCommand = &cli.Command{
 	Name:  "work",
 	Usage: "apply migrations, then run the workers only",
 	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
+		if settings.Swedbank.Token != "" || settings.SMTP.Host != "" {
+			// Workers put our address into those calls, and into mail.
+			listen, err := net.ResolveTCPAddr("tcp", settings.Listen)
+			if err == nil {
+				err = settings.ResolvePublicURL(listen)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		return withApp(ctx, settings, func(paydesk *app.App) error {
 			slog.Info("working")
 			return paydesk.Jobs.Run(ctx)
@@ -73,7 +83,7 @@ func withApp(ctx context.Context, settings config.Config, run func(*app.App) err
 		return err
 	}
 	if len(parts.Providers) == 0 {
-		slog.Warn("no provider is set up, so nothing can be paid; see CONSOLE_ALIPAY_APP_ID")
+		slog.Warn("no provider is set up, so nothing can be paid; see CONSOLE_ALIPAY_APP_ID and CONSOLE_SWEDBANK_TOKEN")
 	}
 	if settings.Webhook.URL == "" {
 		slog.Warn("CONSOLE_WEBHOOK_URL is not set, so products with a webhook cannot be delivered")

@@ -155,6 +155,8 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 
 	paidAndGotNothing(b, demo)
 	chargedTwice(b, demo)
+	shopWithoutJavaScript(t, demo)
+	followTheIntegrationPage(t, demo)
 
 	install(t, "CONSOLE_DATA_DIR="+filepath.Join(in.dir, "demo")).run("check")
 	demo.stop()

@@ -11,6 +11,7 @@ import (
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/i18n"
 	"paydesk/internal/money"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/transition"
@@ -100,11 +101,12 @@ type Service struct {
 	db          *postgres.DB
 	transitions *transition.Service
 	deliveries  *fulfillment.Service
+	messages    *notify.Service
 }
 
 // New makes the service.
-func New(db *postgres.DB, transitions *transition.Service, deliveries *fulfillment.Service) *Service {
-	return &Service{db: db, transitions: transitions, deliveries: deliveries}
+func New(db *postgres.DB, transitions *transition.Service, deliveries *fulfillment.Service, messages *notify.Service) *Service {
+	return &Service{db: db, transitions: transitions, deliveries: deliveries, messages: messages}
 }
 
 // Names lists every action.

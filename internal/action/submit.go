@@ -12,9 +12,11 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
+	"paydesk/internal/staff"
 )
 
 const (
@@ -56,7 +58,10 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 		if earlier != 0 || err != nil {
 			return err
 		}
-		return st.insert(ctx, by, in.key())
+		if err := st.insert(ctx, by, in.key()); err != nil || !r.NeedsApproval {
+			return err
+		}
+		return s.tellLeads(ctx, tx, r)
 	})
 	switch {
 	case fault.Is(err, fault.Conflict):
@@ -69,6 +74,12 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 		return s.run(context.WithoutCancel(ctx), by, r)
 	}
 	return r, nil
+}
+
+func (s *Service) tellLeads(ctx context.Context, tx *postgres.Tx, r *Request) error {
+	leads, err := staff.Able(ctx, tx, authz.Approve)
+	s.messages.Leads(tx, leads, notify.Approval{ID: r.ID, Requester: r.Requester, OrderNo: r.OrderNo, Act: r.detail(), ExpiresAt: r.ExpiresAt})
+	return err
 }
 
 // read fills in the request's params and facts, and checks what was typed.

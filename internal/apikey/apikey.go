@@ -18,11 +18,16 @@ import (
 
 // Key describes a key without giving it away.
 type Key struct {
+	ID   int64  `json:"id"`
 	Name string `json:"name"`
 	// Hint is the key's last characters.
 	Hint      string    `json:"hint"`
 	CreatedAt time.Time `json:"created_at"`
+	RevokedAt time.Time `json:"revoked_at"`
 }
+
+// Revoked reports whether the key is refused.
+func (k Key) Revoked() bool { return !k.RevokedAt.IsZero() }
 
 // A key is 256 random bits, so a fast hash is enough.
 func hash(secret string) string {
@@ -46,7 +51,7 @@ func Create(ctx context.Context, db *postgres.DB, name string) (string, error) {
 // Authenticate gives the actor that a key stands for, or an Unauthenticated fault.
 func Authenticate(ctx context.Context, db *postgres.DB, secret string) (authz.Actor, error) {
 	var name string
-	err := db.Read(ctx, &name, "SELECT to_json(name) FROM api_keys WHERE key_hash = ?", hash(secret))
+	err := db.Read(ctx, &name, "SELECT to_json(name) FROM api_keys WHERE key_hash = ? AND revoked_at IS NULL", hash(secret))
 	if errors.Is(err, postgres.ErrNotFound) {
 		return authz.Actor{}, fault.New(fault.Unauthenticated, "api_key")
 	}
@@ -61,6 +66,28 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor) (keys []Key, err
 	if err := audit.Require(ctx, db, by, authz.Administer, audit.Entry{Action: audit.ViewAdmin}); err != nil {
 		return nil, err
 	}
-	err = db.Read(ctx, &keys, "SELECT coalesce(json_agg(k), '[]') FROM (SELECT name, hint, created_at FROM api_keys ORDER BY id) k")
+	err = db.Read(ctx, &keys, "SELECT coalesce(json_agg(k), '[]') FROM (SELECT id, name, hint, created_at, revoked_at FROM api_keys ORDER BY id) k")
 	return keys, err
+}
+
+// Revoke ends the key in use that has the id, or the name. Its next call is refused, on every server.
+func Revoke(ctx context.Context, db *postgres.DB, by authz.Actor, id int64, name string) error {
+	if err := audit.Require(ctx, db, by, authz.Administer, audit.Entry{Action: audit.RevokeKey}); err != nil {
+		return err
+	}
+	return db.InTx(ctx, func(tx *postgres.Tx) error {
+		var ended []Key
+		err := tx.Read(ctx, &ended, `WITH ended AS (UPDATE api_keys SET revoked_at = ? WHERE (id = ? OR name = ?) AND revoked_at IS NULL RETURNING name, hint)
+			SELECT coalesce(json_agg(ended), '[]') FROM ended`, tx.Now, id, postgres.Excerpt(name, 400))
+		switch {
+		case err != nil:
+			return fmt.Errorf("revoke an API key: %w", err)
+		case len(ended) == 0:
+			return fault.New(fault.NotFound, "no_key")
+		case len(ended) > 1:
+			return fault.Field("name", "key_name_shared", len(ended))
+		}
+		audit.Record(tx, by, audit.Entry{Action: audit.RevokeKey, Detail: ended[0].Name + " pdk_…" + ended[0].Hint})
+		return nil
+	})
 }

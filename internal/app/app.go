@@ -12,14 +12,17 @@ import (
 
 	"paydesk/internal/action"
 	"paydesk/internal/config"
+	"paydesk/internal/email"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/handlers"
 	console "paydesk/internal/handlers/staff"
 	"paydesk/internal/jobs"
+	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
 	"paydesk/internal/postgres/embedded"
 	"paydesk/internal/provider"
 	"paydesk/internal/provider/alipay"
+	"paydesk/internal/provider/swedbank"
 	"paydesk/internal/queue"
 	"paydesk/internal/staff"
 	"paydesk/internal/transition"
@@ -54,11 +57,12 @@ type Parts struct {
 	config.Config
 	Providers []provider.Provider
 	Sender    *webhook.Sender
+	Mail      *email.Sender
 	// HashCost is bcrypt's work factor, if not the default.
 	HashCost int
 }
 
-// Load sets up each provider that has settings, and the webhook.
+// Load sets up each provider that has settings, the webhook and e-mail.
 func Load(c config.Config) (parts Parts, err error) {
 	parts.Config = c
 	if c.Alipay != (config.Alipay{}) {
@@ -67,6 +71,16 @@ func Load(c config.Config) (parts Parts, err error) {
 			return parts, err
 		}
 		parts.Providers = append(parts.Providers, client)
+	}
+	if c.Swedbank != (config.Swedbank{}) {
+		client, err := swedbank.New(c.Swedbank)
+		if err != nil {
+			return parts, err
+		}
+		parts.Providers = append(parts.Providers, client)
+	}
+	if parts.Mail, err = email.New(c.SMTP); err != nil {
+		return parts, err
 	}
 	parts.Sender, err = webhook.New(c.Webhook)
 	return parts, err
@@ -86,12 +100,13 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	transitions := transition.New(db, outbox, parts.Providers, parts.PublicURL)
+	messages := &notify.Service{DB: db, Webhooks: parts.Sender, Mail: parts.Mail, PublicURL: parts.PublicURL, Zone: parts.Zone}
+	transitions := transition.New(db, outbox, messages, parts.Providers, parts.PublicURL)
 	deliveries := fulfillment.New(db, parts.Sender)
-	actions := action.New(db, transitions, deliveries)
+	actions := action.New(db, transitions, deliveries, messages)
 	directory := staff.NewDirectory(db, cmp.Or(parts.HashCost, staff.HashCost))
 	return &App{
-		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions},
+		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages},
 		Router: handlers.NewRouter(&console.Console{
 			DB: db, Directory: directory, Transitions: transitions, Actions: actions,
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),

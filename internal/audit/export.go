@@ -25,10 +25,8 @@ var textColumns = []string{
 // It writes nothing before the first rows are in hand; after an error, what it wrote is incomplete.
 func ExportCSV(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *time.Location, out io.Writer) error {
 	entry := Entry{Action: ExportAudit, Detail: strings.TrimSuffix("csv "+postgres.JSON(f), " {}")}
-	if by != authz.Operator {
-		if err := Require(ctx, db, by, authz.ExportAudit, entry); err != nil {
-			return err
-		}
+	if err := Require(ctx, db, by, authz.ExportAudit, entry); err != nil {
+		return err
 	}
 	query, err := f.query(db.Long, zone)
 	if err != nil {

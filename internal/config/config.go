@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // Zones must resolve on a host that has no zone files.
@@ -29,6 +30,8 @@ type Config struct {
 	// TrustedProxies may say who the client is, in X-Forwarded-For.
 	TrustedProxies []netip.Prefix `env:"TRUSTED_PROXIES"`
 	Alipay         Alipay         `envPrefix:"ALIPAY_"`
+	Swedbank       Swedbank       `envPrefix:"SWEDBANK_"`
+	SMTP           SMTP           `envPrefix:"SMTP_"`
 	Webhook        Webhook        `envPrefix:"WEBHOOK_"`
 
 	// Zone is TimeZone, loaded.
@@ -46,7 +49,23 @@ type Alipay struct {
 	Gateway        string `env:"GATEWAY"`
 }
 
-// Webhook is the merchant's receiver.
+// Swedbank is one payee at Swedbank Pay.
+type Swedbank struct {
+	Token   string `env:"TOKEN"`
+	PayeeID string `env:"PAYEE_ID"`
+	URL     string `env:"URL"`
+}
+
+// SMTP is the server that takes our e-mail.
+type SMTP struct {
+	Host     string `env:"HOST"`
+	Port     int    `env:"PORT"`
+	Username string `env:"USERNAME"`
+	Password string `env:"PASSWORD"`
+	From     string `env:"FROM"`
+}
+
+// Webhook is the merchant's receiver. Secret may hold several, with spaces or commas between them.
 type Webhook struct {
 	URL    string `env:"URL"`
 	Secret string `env:"SECRET"`
@@ -113,6 +132,26 @@ func (c *Config) SecureCookies() bool {
 	if !ok || u.Scheme != "http" {
 		return true
 	}
-	address, _ := netip.ParseAddr(u.Hostname())
-	return u.Hostname() != "localhost" && !address.IsLoopback()
+	return !Loopback(u.Hostname())
+}
+
+// Loopback reports whether a host is this machine, so that nothing sent to it crosses a network.
+func Loopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return host == "localhost" || address.IsLoopback()
+}
+
+// Require names those of a group's settings that are empty. The keys of values follow prefix in their names.
+func Require(group, prefix string, values map[string]string) error {
+	var missing []string
+	for name, value := range values {
+		if value == "" {
+			missing = append(missing, prefix+name)
+		}
+	}
+	if missing == nil {
+		return nil
+	}
+	slices.Sort(missing)
+	return fmt.Errorf("the %s settings are incomplete: set %s too", group, strings.Join(missing, ", "))
 }

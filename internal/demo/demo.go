@@ -102,17 +102,19 @@ func serve(ctx context.Context, db *postgres.DB, listener net.Listener, own conf
 	if err != nil {
 		return fmt.Errorf("make the sandbox's keys: %w", err)
 	}
-	journal, err := os.OpenFile(filepath.Join(own.DataDir, "sandbox-trades.jsonl"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, journal.Close()) }()
 	r, err := rig.Start(ctx, db, listener, keys, app.Parts{Config: own})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, r.Stop()) }()
-	r.Alipay.KeepIn(journal)
+	for name, keepIn := range map[string]func(io.ReadWriter){"alipay": r.Alipay.KeepIn, "swedbank": r.Swedbank.KeepIn} {
+		journal, err := os.OpenFile(filepath.Join(own.DataDir, "sandbox-"+name+".jsonl"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = journal.Close() }()
+		keepIn(journal)
+	}
 
 	if made.Password == "" {
 		_, _ = fmt.Fprintln(progress, "Making three days of sample orders through the API and the sandbox")
@@ -126,17 +128,14 @@ func serve(ctx context.Context, db *postgres.DB, listener net.Listener, own conf
 		}
 	}
 	r.APIKey = made.APIKey
-	var unpaid rig.Order
-	if err := r.Call(ctx, "POST", "/orders", `{"user_id":"you","sku":"pro-task","expires_in":86400}`, &unpaid); err != nil {
-		return err
-	}
-	if err := announce(out, r, made, unpaid, own.DataDir); err != nil {
+	mountStorefront(r)
+	if err := announce(out, r, made, own.DataDir); err != nil {
 		return err
 	}
 	return r.Jobs.Run(ctx)
 }
 
-func announce(out io.Writer, r *rig.Rig, made state, unpaid rig.Order, dir string) error {
+func announce(out io.Writer, r *rig.Rig, made state, dir string) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\nPaydesk demo is ready. Log in at %s/login\n\n", r.URL)
 	for _, p := range people {
@@ -146,8 +145,8 @@ func announce(out io.Writer, r *rig.Rig, made state, unpaid rig.Order, dir strin
 	for _, e := range made.Examples {
 		fmt.Fprintf(&text, "  %s\t%s\n", e.OrderNo, e.Story)
 	}
-	fmt.Fprintf(&text, "\n  Buy something\t%s\n  Choose what goes wrong\t%s\n  API key\t%s\n  Check the promises\tCONSOLE_DATA_DIR=%s console check\n",
-		unpaid.CheckoutURL, r.SandboxURL, made.APIKey, dir)
+	fmt.Fprintf(&text, "\n  Buy something, and choose what goes wrong\t%s/shop\n  All the sandbox's switches\t%s\n  API key\t%s\n  Check the promises\tCONSOLE_DATA_DIR=%s console check\n",
+		r.SandboxURL, r.SandboxURL, made.APIKey, dir)
 	fmt.Fprintf(&text, "\nCtrl-C stops it. Delete %s to start afresh.\n", dir)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	_, err := io.WriteString(table, text.String())

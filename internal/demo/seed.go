@@ -17,6 +17,7 @@ var products = map[string]string{
 	"credits-8k": `{"name":"Studio","amount":6800,"currency":"CNY","credits":8000}`,
 	"pro-month":  `{"name":"Pro","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
 	"pro-task":   `{"name":"Motion Plus","amount":3900,"currency":"CNY","credits":500,"webhook":true}`,
+	"credits-se": `{"name":"Nordic","amount":9900,"currency":"SEK","credits":6000}`,
 	"video-task": `{"name":"Motion HD","amount":2990,"currency":"CNY","webhook":true}`,
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"paydesk/internal/rig"
 	"paydesk/internal/sandbox"
 )
 
@@ -71,6 +72,16 @@ var troubles = []struct {
 		s.pay(s.checkout(no))
 		s.wait(time.Minute)
 		s.do(func() error { return s.Alipay.PayLate(first) })
+		return no
+	}},
+	{"Swish: a lost reply was looked up, not sent again", func(s *shop, user string) string {
+		no := s.order(user, "credits-se", 900)
+		var p rig.Payment
+		s.Swedbank.SetFaults(sandbox.Faults{LoseSaleReply: true})
+		s.call(http.MethodPost, "/orders/"+no+"/payments", `{"provider":"swedbank","method":"swish","phone":"070-123 45 67"}`, &p)
+		s.wait(14 * time.Second)
+		s.Swedbank.SetFaults(sandbox.Faults{})
+		s.do(func() error { return s.Swedbank.Pay(p.No) })
 		return no
 	}},
 	{"closed by the provider, then paid on a second try", func(s *shop, user string) string {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"paydesk/internal/ledger"
-	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
@@ -125,7 +124,7 @@ func (a attempt) finish(tx *postgres.Tx, o *order.Order, d *order.Delivery, resu
 	}
 	event := order.Event{
 		Kind: order.DeliveryAttempted, Source: order.By(a.actor), Actor: a.actor, Code: result.Code,
-		Detail: order.Detail{Delivery: d.Kind, Problem: result.Problem},
+		Detail: order.Detail{Delivery: d.Kind, Problem: result.Problem, Reply: result.Reply},
 	}
 	d.LastError = result.Problem
 	switch {
@@ -134,11 +133,7 @@ func (a attempt) finish(tx *postgres.Tx, o *order.Order, d *order.Delivery, resu
 		granted := entryFor(o, d)
 		event.Kind, event.Detail.Credits, event.Detail.Days = order.DeliveryDone, granted.Credits, granted.Days
 	case a.automatic():
-		d.NextAttemptAt = time.Time{}
-		if d.Attempts <= len(retryGaps) {
-			d.NextAttemptAt = tx.Now.Add(order.Jitter(retryGaps[d.Attempts-1], d.Key, d.Attempts))
-		}
-		if d.Attempts >= quickAttempts {
+		if d.NextAttemptAt = order.NextAttempt(d.Key, d.Attempts, tx.Now); d.Attempts >= quickAttempts {
 			d.State = order.DeliveryFailed
 		}
 	}
@@ -160,18 +155,5 @@ func entryFor(o *order.Order, d *order.Delivery) ledger.Entry {
 
 // fulfillMessage uses only what a paid order never changes, so every attempt sends the same bytes.
 func fulfillMessage(o *order.Order) []byte {
-	type data struct {
-		OrderNo string `json:"order_no"`
-		UserID  string `json:"user_id"`
-		SKU     string `json:"sku"`
-		Version int    `json:"product_version"`
-		money.Amount
-		PaymentNo string `json:"payment_no"`
-		Replaces  string `json:"replaces,omitempty"`
-	}
-	return []byte(postgres.JSON(struct {
-		Type      string    `json:"type"`
-		Timestamp time.Time `json:"timestamp"`
-		Data      data      `json:"data"`
-	}{"order.fulfill", o.PaidAt.UTC(), data{o.No, o.UserID, o.SKU, o.Version, o.Amount, o.PaidBy, o.Replaces}}))
+	return webhook.Event{Type: "order.fulfill", Timestamp: o.PaidAt.UTC(), Data: webhook.About(o)}.Body()
 }

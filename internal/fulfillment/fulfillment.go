@@ -14,12 +14,6 @@ import (
 	"paydesk/internal/queue"
 )
 
-// retryGaps are the waits after each failed attempt: eleven attempts in about three days.
-var retryGaps = []time.Duration{
-	5 * time.Second, 15 * time.Second, 40 * time.Second, 5 * time.Minute, 30 * time.Minute,
-	2 * time.Hour, 5 * time.Hour, 12 * time.Hour, 24 * time.Hour, 24 * time.Hour,
-}
-
 // quickAttempts is how many failures make a delivery failed, with a case. The slow attempts still follow.
 const quickAttempts = 4
 

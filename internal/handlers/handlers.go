@@ -27,7 +27,7 @@ func NewRouter(console *staff.Console) *mux.Router {
 	callback.Mount(router, console.Transitions)
 	console.Mount(router)
 	api.Mount(router, console.DB, console.Transitions)
-	buyer.Mount(router, console.DB, console.Transitions, console.Zone, console.Secure)
+	refuseBuyer := buyer.Mount(router, console.DB, console.Transitions, console.Zone, console.Secure)
 	router.HandleFunc("/static/{file}", web.Static).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }).
 		Methods(http.MethodGet, http.MethodHead)
@@ -43,11 +43,14 @@ func NewRouter(console *staff.Console) *mux.Router {
 
 	refuse := func(why *fault.Error) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
-			if strings.HasPrefix(r.URL.Path, "/api/") {
-				api.Fail(w, r, why)
-				return
+			switch {
+			case strings.HasPrefix(r.URL.Path, "/api/"):
+				web.Problem(w, r, why)
+			case strings.HasPrefix(r.URL.Path, "/pay/"):
+				refuseBuyer(w, r)
+			default:
+				console.Refuse(why).ServeHTTP(w, r)
 			}
-			console.Refuse(why).ServeHTTP(w, r)
 		}
 	}
 	router.NotFoundHandler = refuse(fault.New(fault.NotFound, "no_page"))

@@ -48,6 +48,7 @@ var decoders = map[string]func([]byte) (queue.Job, error){
 	queue.Advance{}.Kind(): decode[queue.Advance],
 	queue.Deliver{}.Kind(): decode[queue.Deliver],
 	queue.Request{}.Kind(): decode[queue.Request],
+	queue.Message{}.Kind(): decode[queue.Message],
 }
 
 func decode[J queue.Job](args []byte) (queue.Job, error) {

@@ -12,6 +12,7 @@ import (
 
 	"paydesk/internal/action"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 	"paydesk/internal/transition"
@@ -24,6 +25,7 @@ type Runner struct {
 	Transitions *transition.Service
 	Deliveries  *fulfillment.Service
 	Actions     *action.Service
+	Messages    *notify.Service
 }
 
 func (r *Runner) do(ctx context.Context, job queue.Job) error {
@@ -32,6 +34,8 @@ func (r *Runner) do(ctx context.Context, job queue.Job) error {
 		return r.Transitions.Advance(ctx, job.OrderID)
 	case queue.Deliver:
 		return r.Deliveries.Deliver(ctx, job)
+	case queue.Message:
+		return r.Messages.Send(ctx, job)
 	case queue.Request:
 		return r.Actions.Advance(ctx, job.ID)
 	}
@@ -60,10 +64,12 @@ func (r *Runner) Run(ctx context.Context) error {
 	register[queue.Advance](workers, r)
 	register[queue.Deliver](workers, r)
 	register[queue.Request](workers, r)
+	register[queue.Message](workers, r)
 	client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(r.DB.Queue, listener), &river.Config{
 		Workers: workers,
 		Queues: map[string]river.QueueConfig{
 			queue.Providers: {MaxWorkers: 32}, queue.Webhooks: {MaxWorkers: 32}, queue.Local: {MaxWorkers: 8},
+			string(queue.Events): {MaxWorkers: 16}, string(queue.Mail): {MaxWorkers: 4},
 		},
 		FetchCooldown: queue.FetchCooldown, FetchPollInterval: 250 * time.Millisecond,
 		JobTimeout: 45 * time.Second, RescueStuckJobsAfter: queue.Lease, SoftStopTimeout: 20 * time.Second,

@@ -10,6 +10,7 @@ import (
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
@@ -35,6 +36,8 @@ var sources = []struct {
 	{queue.Local, fulfillment.ClaimDue(order.Credits)},
 	{queue.Local, fulfillment.ClaimDue(order.Membership)},
 	{queue.Webhooks, fulfillment.ClaimDue(order.Webhook)},
+	{string(queue.Events), notify.ClaimDue(queue.Events)},
+	{string(queue.Mail), notify.ClaimDue(queue.Mail)},
 }
 
 func (r *Runner) sweepUntilDone(ctx context.Context) {

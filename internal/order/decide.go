@@ -59,6 +59,10 @@ func Decide(chain Chain, e Evidence, now time.Time) Decision {
 		d.closeIf(o.State == Review && o.Received().Minor > 0 && o.Held() == 0, Refunded, OrderEmptied)
 	case WriteOff:
 		d.closeIf(o.State == Review && !o.Refunding(), WrittenOff, OrderWrittenOff)
+	case Send:
+		d.send()
+	case Hint, Return, Check:
+		d.prompted()
 	case Release, Disown:
 		d.settle()
 	default:
@@ -136,6 +140,12 @@ func (d *decider) weigh() {
 		return
 	}
 	d.Payment = *p
+	if d.asked() && p.Reference != "" && d.e.Reference != p.Reference {
+		// It was asked before a worker had started the payment, so it says nothing of what the buyer can pay now.
+		d.Outcome = Duplicate
+		return
+	}
+	defer d.keepHint()
 	if d.byTimer() && d.e.Source == FromQuery {
 		d.Payment.Queries++
 	}
@@ -149,10 +159,13 @@ func (d *decider) weigh() {
 	}
 	if p.State != PaymentSucceeded && d.e.Signal != SaysUnknown {
 		d.Payment.TradeNo = cmp.Or(d.e.TradeNo, p.TradeNo)
+		d.Payment.Reference, d.Payment.PayURL = cmp.Or(p.Reference, d.e.Reference), cmp.Or(p.PayURL, d.e.PayURL)
 	}
 	switch d.e.Signal {
 	case SaysPaid:
-		d.paid()
+		d.paidLessRefunds()
+	case SaysUnsent:
+		d.unsent(d.Payment.Reference != p.Reference)
 	case SaysWaiting, SaysNotFound:
 		d.unpaid()
 	case SaysClosed, SaysDeclined:

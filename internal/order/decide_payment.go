@@ -5,6 +5,16 @@ import (
 	"slices"
 )
 
+// paidLessRefunds handles an answer that says paid, and may give the running total of refunds too.
+func (d *decider) paidLessRefunds() {
+	if d.asked() && d.e.Refunded > 0 {
+		d.reckon(d.e.Refunded)
+	}
+	if d.paid(); d.RefundedOutside && d.Event == PaymentRepeated {
+		d.Outcome, d.Event, d.AtStake = Held, PaymentRefundedOutside, d.o.Sum(d.o.Outside(&d.Payment))
+	}
+}
+
 func (d *decider) paid() {
 	o, p := d.o, &d.Payment
 	if !d.asked() {
@@ -90,7 +100,9 @@ func (d *decider) unpaid() {
 		d.Event = event
 		d.keepWatching()
 	default:
-		d.Event, p.State = event, PaymentProcessing
+		if d.Event, p.State = event, PaymentProcessing; d.e.Source == FromStart {
+			d.Event = PaymentSent
+		}
 		d.answered()
 		d.keepWatching()
 		if d.o.Reason == Overdue {
@@ -119,7 +131,7 @@ func (d *decider) over() {
 	}
 	p.State, d.Event = PaymentClosed, PaymentEnded
 	if d.e.Signal == SaysDeclined {
-		p.State, d.Event = PaymentFailed, PaymentDeclined
+		p.State, p.Failure, d.Event = PaymentFailed, d.e.Code, PaymentDeclined
 	}
 	d.stopWatching()
 	switch {
@@ -195,9 +207,12 @@ func (d *decider) unknown() {
 	if !d.byTimer() {
 		return
 	}
-	if !p.Live() && !d.unconfirmed() {
+	if !p.Live() && !d.unconfirmed() && p.HintedAt.IsZero() {
 		d.stopWatching()
 		return
+	}
+	if p.Live() && d.e.Source == FromStart {
+		p.State = PaymentUnknown
 	}
 	p.Unknowns++
 	d.keepWatching()

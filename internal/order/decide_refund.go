@@ -2,7 +2,7 @@ package order
 
 import "time"
 
-// refundGaps are the waits after each attempt without a definite answer. Alipay asks for 10 s before
+// refundGaps are the waits after each attempt without a definite answer. A provider may need 10 s before
 // a refund is queried. After the last, the refund is left to its case.
 var refundGaps = []time.Duration{
 	10 * time.Second, 20 * time.Second, time.Minute, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 6 * time.Hour,

@@ -30,10 +30,11 @@ func chainIn(state order.State, reason order.Reason, payment order.PaymentState)
 }
 
 func says(signal order.Signal, source order.Source, at time.Time) order.Evidence {
-	return order.Evidence{
-		Signal: signal, Source: source, Provider: "pay", Account: "shop", PaymentNo: "P1", TradeNo: "T1",
-		Amount: price, Refunded: 100, AskedAt: at,
+	e := order.Evidence{Signal: signal, Source: source, Provider: "pay", Account: "shop", PaymentNo: "P1", TradeNo: "T1", Amount: price, AskedAt: at}
+	if signal == order.SaysRefunded {
+		e.Refunded = 100
 	}
+	return e
 }
 
 // The columns of the table below, in order.

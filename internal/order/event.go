@@ -21,8 +21,13 @@ const (
 	OrderWrittenOff EventKind = "order.written_off"
 	NoteAdded       EventKind = "note.added"
 	BuyerReturned   EventKind = "buyer.returned"
+	BuyerChecked    EventKind = "buyer.checked"
 
 	PaymentStarted         EventKind = "payment.started"
+	PaymentRegistered      EventKind = "payment.registered"
+	PaymentSent            EventKind = "payment.sent"
+	PaymentUnsent          EventKind = "payment.unsent"
+	PaymentHinted          EventKind = "payment.hinted"
 	PaymentWaiting         EventKind = "payment.waiting"
 	PaymentNotFound        EventKind = "payment.not_found"
 	PaymentUnreadable      EventKind = "payment.unknown"
@@ -110,6 +115,7 @@ type Detail struct {
 	Money      money.Amount `json:"money,omitzero"`
 	Mismatch   string       `json:"mismatch,omitempty"`
 	Problem    string       `json:"problem,omitempty"`
+	Reply      string       `json:"reply,omitempty"`
 	Digest     string       `json:"digest,omitempty"`
 	ProviderAt time.Time    `json:"provider_at,omitzero"`
 	NextAt     time.Time    `json:"next_at,omitzero"`

@@ -13,6 +13,7 @@ type Source string
 const (
 	FromNotice      Source = "notice"
 	FromQuery       Source = "query"
+	FromStart       Source = "start"
 	FromClose       Source = "close"
 	FromRefund      Source = "refund"
 	FromRefundQuery Source = "refund_query"
@@ -43,6 +44,10 @@ const (
 	SaysClosed   Signal = "closed"
 	SaysRefunded Signal = "refunded"
 	SaysUnknown  Signal = "unknown"
+	// SaysUnsent is said of a payment that a worker starts: there is nothing yet that the buyer could pay.
+	SaysUnsent Signal = "unsent"
+	// Hint is a notice that proves nothing, and only asks for a query.
+	Hint Signal = "hint"
 )
 
 // What our side can ask of an order.
@@ -51,6 +56,11 @@ const (
 	Cancel    Signal = "cancel"
 	Expire    Signal = "expire"
 	Supersede Signal = "supersede"
+	// Send claims a queued payment for one call to its provider.
+	Send Signal = "send"
+	// Return and Check are the buyer coming back from the provider, and asking us to look.
+	Return Signal = "return"
+	Check  Signal = "check"
 	// Empty closes an order in review whose money has all gone back.
 	Empty Signal = "empty"
 )
@@ -83,6 +93,8 @@ type Evidence struct {
 	PaymentNo string
 	TradeNo   string
 	RefundNo  string
+	// Reference is the provider's id that the answer is about. PayURL comes with an answer to a start.
+	Reference, PayURL string
 	// Amount is zero if the message names none.
 	Amount money.Amount
 	// Refunded is the running total of refunds, in minor units.

@@ -111,6 +111,9 @@ type Order struct {
 	Cases      []Case     `json:"cases"`
 }
 
+// BuyerPath is the order's checkout page, and the base of the buyer's other pages.
+func (o *Order) BuyerPath() string { return "/pay/" + o.Token }
+
 // Open reports whether the order is unpaid and could simply be paid or closed.
 func (o *Order) Open() bool { return o.State == Created || o.State == Paying || o.State == Failed }
 
@@ -189,6 +192,9 @@ func (o *Order) DueAt() (due time.Time) {
 	return due
 }
 
+// ReplaceWithin is how long after expiring an order is replaced by the user's next one for that product.
+const ReplaceWithin = 24 * time.Hour
+
 // TwinGap is how close a user's two orders for one product must be to look like a mistake.
 const TwinGap = 10 * time.Minute
 
@@ -201,6 +207,24 @@ type Chain struct {
 // PaidElsewhere reports whether another order of the chain is paid.
 func (c Chain) PaidElsewhere() bool {
 	return slices.ContainsFunc(c.Others, func(o *Order) bool { return o.State == Paid })
+}
+
+// Unsettled reports whether money may have come, or may still come, for any order of the chain but this one.
+func (c Chain) Unsettled() bool { return slices.ContainsFunc(c.Others, (*Order).mayHaveMoney) }
+
+func (o *Order) mayHaveMoney() bool {
+	return o.LivePayment() != nil || o.Held() > 0 || o.State == Review || o.Case(CaseMismatch) != nil
+}
+
+// maxRenewals bounds the chain that one buyer's link can start.
+const maxRenewals = 5
+
+// Renewable reports whether the buyer may replace the order by themselves: it expired lately, and every payment
+// of its chain is definitely over.
+func (c Chain) Renewable(now time.Time) bool {
+	o := c.Order
+	return o.Reason == Expired && o.ReplacedBy == "" && now.Sub(o.ExpiresAt) < ReplaceWithin && len(c.Others) < maxRenewals &&
+		!o.mayHaveMoney() && !c.Unsettled() && !c.PaidElsewhere()
 }
 
 func first[T any](items []T, matches func(*T) bool) *T {

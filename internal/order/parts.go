@@ -34,6 +34,13 @@ type Payment struct {
 	Account string       `json:"account"`
 	State   PaymentState `json:"state"`
 	TradeNo string       `json:"trade_no"`
+	// Reference is the provider's own id of a payment that a worker started, and PayURL the link that came with it.
+	Reference string `json:"reference"`
+	PayURL    string `json:"pay_url"`
+	// Phone is the number that the request to pay goes to, if the method takes one.
+	Phone string `json:"phone"`
+	// Failure is the provider's code for a declined payment.
+	Failure string `json:"failure"`
 	// Amount is the order's price, unless the provider says that it took another.
 	Amount int64 `json:"amount"`
 	// Reported is the highest running total of refunds that the provider has given, ours included.
@@ -42,13 +49,18 @@ type Payment struct {
 	// of someone else's refund, which may or may not include those of ours that are unfinished.
 	Outside      int64 `json:"outside"`
 	ForeignTotal int64 `json:"foreign_total"`
-	// Notices counts the verified notices that said paid.
+	// Notices counts the verified notices that said paid, and the hints.
 	Notices int `json:"notices"`
 	// Queries counts the timer's queries, and Unknowns its unreadable answers in a row.
 	Queries  int `json:"queries"`
 	Unknowns int `json:"unknowns"`
-	// Returned is set once the buyer has come back from the provider.
-	Returned  bool      `json:"returned"`
+	// Sends counts the calls that were to start it, and SentAt is the time of the last.
+	Sends  int       `json:"sends"`
+	SentAt time.Time `json:"sent_at"`
+	// ReturnedAt is when the buyer first came back from the provider.
+	ReturnedAt time.Time `json:"returned_at"`
+	// HintedAt is the time of the newest hint that no query has answered yet.
+	HintedAt  time.Time `json:"hinted_at"`
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is the deadline that the provider was given.
 	ExpiresAt   time.Time `json:"expires_at"`

@@ -33,7 +33,7 @@ func NextQuery(o *Order, p *Payment, now time.Time) time.Time {
 		gap = queryGaps[p.Unknowns]
 	}
 	if gap > 10*time.Second {
-		gap = Jitter(gap, p.No, p.Queries)
+		gap = jitter(gap, p.No, p.Queries)
 	}
 	next := now.Add(gap)
 	for _, deadline := range []time.Time{o.ExpiresAt, p.ExpiresAt.Add(NotFoundMargin)} {
@@ -44,9 +44,23 @@ func NextQuery(o *Order, p *Payment, now time.Time) time.Time {
 	return next
 }
 
-// Jitter moves a gap by up to a tenth, the same way for the same key and attempt, so that work which
+// retryGaps are the waits after each failed attempt to reach the merchant or a mail server: eleven attempts in about three days.
+var retryGaps = []time.Duration{
+	5 * time.Second, 15 * time.Second, 40 * time.Second, 5 * time.Minute, 30 * time.Minute,
+	2 * time.Hour, 5 * time.Hour, 12 * time.Hour, 24 * time.Hour, 24 * time.Hour,
+}
+
+// NextAttempt is when to send something again after so many attempts. It is zero after the last.
+func NextAttempt(key string, attempts int, now time.Time) time.Time {
+	if attempts > len(retryGaps) {
+		return time.Time{}
+	}
+	return now.Add(jitter(retryGaps[attempts-1], key, attempts))
+}
+
+// jitter moves a gap by up to a tenth, the same way for the same key and attempt, so that work which
 // failed together does not return together.
-func Jitter(gap time.Duration, key string, attempt int) time.Duration {
+func jitter(gap time.Duration, key string, attempt int) time.Duration {
 	perMille := time.Duration(crc32.ChecksumIEEE([]byte(key+strconv.Itoa(attempt)))%201) - 100
 	return gap + gap/1000*perMille
 }

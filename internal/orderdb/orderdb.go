@@ -25,9 +25,14 @@ func ByID(ctx context.Context, db postgres.Reader, id int64) (*order.Order, erro
 	return read[*order.Order](ctx, db, "SELECT read_order(?)", id)
 }
 
-// ByToken reads the order behind a buyer's link.
-func ByToken(ctx context.Context, db postgres.Reader, token string) (*order.Order, error) {
-	return read[*order.Order](ctx, db, "SELECT read_order(id) FROM orders WHERE token = ?", token)
+// ByPayment reads the order that a payment belongs to.
+func ByPayment(ctx context.Context, db postgres.Reader, paymentNo string) (*order.Order, error) {
+	return read[*order.Order](ctx, db, "SELECT read_order(order_id) FROM payments WHERE payment_no = ?", paymentNo)
+}
+
+// ByToken reads the order behind a buyer's link, with its chain.
+func ByToken(ctx context.Context, db postgres.Reader, token string) (order.Chain, error) {
+	return read[order.Chain](ctx, db, "SELECT read_chain_by_token(?)", token)
 }
 
 // Lock reads an order's chain, and holds it until the transaction ends.

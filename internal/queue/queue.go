@@ -21,8 +21,17 @@ import (
 // The queues. Each has its own workers, so a slow provider or receiver holds up only its own kind of work.
 const (
 	Providers = "providers"
-	Webhooks  = "webhooks"
+	Webhooks  = "fulfillment"
 	Local     = "local"
+)
+
+// Channel is a way to send a message, and names its queue.
+type Channel string
+
+// The channels.
+const (
+	Events Channel = "webhook"
+	Mail   Channel = "mail"
 )
 
 // Lease is how long work that was handed out may stay undone before the sweeper hands it out again.
@@ -47,6 +56,19 @@ type Deliver struct {
 type Request struct {
 	ID int64 `json:"id"`
 }
+
+// Message makes the next attempt at a webhook event or an e-mail, if it has still had only Attempts.
+type Message struct {
+	ID       int64   `json:"id"`
+	Channel  Channel `json:"channel"`
+	Attempts int     `json:"attempts"`
+}
+
+// Kind implements river.JobArgs.
+func (Message) Kind() string { return "message" }
+
+// Queue implements Job.
+func (m Message) Queue() string { return string(m.Channel) }
 
 // Kind implements river.JobArgs.
 func (Advance) Kind() string { return "advance" }

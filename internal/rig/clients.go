@@ -44,7 +44,11 @@ func Do(ctx context.Context, jar http.CookieJar, method, address, body string, h
 
 // API calls the merchant API.
 func (r *Rig) API(ctx context.Context, method, path, body string) (Reply, error) {
-	return Do(ctx, nil, method, r.URL+"/api/v1"+path, body, "Authorization", "Bearer "+r.APIKey)
+	reply, err := Do(ctx, nil, method, r.URL+"/api/v1"+path, body, "Authorization", "Bearer "+r.APIKey)
+	if err == nil && r.Inspect != nil {
+		r.Inspect(method, "/api/v1"+path, body, reply)
+	}
+	return reply, err
 }
 
 // Call is API for a call that must succeed. It decodes the reply if into is not nil.
@@ -64,6 +68,7 @@ func (r *Rig) Call(ctx context.Context, method, path, body string, into any) err
 // Order is an order as the API gives it.
 type Order struct {
 	No          string `json:"order_no"`
+	Name        string `json:"name"`
 	State       string `json:"state"`
 	Reason      string `json:"reason"`
 	Amount      int64  `json:"amount"`
@@ -78,13 +83,18 @@ type Order struct {
 type Payment struct {
 	No     string `json:"payment_no"`
 	State  string `json:"state"`
+	Method string `json:"method"`
 	PayURL string `json:"pay_url"`
 }
 
-// Checkout starts a payment with the given body, and opens its link at the sandbox's cashier.
+// Checkout starts a payment with the given body, and takes it to where the buyer could pay: it opens
+// the cashier's link, or has the workers start it.
 func (r *Rig) Checkout(ctx context.Context, orderNo, body string) (p Payment, err error) {
 	if err := r.Call(ctx, http.MethodPost, "/orders/"+orderNo+"/payments", body, &p); err != nil {
 		return p, err
+	}
+	if p.State == "queued" {
+		return p, r.Jobs.Drain(ctx)
 	}
 	cashier, err := Do(ctx, nil, http.MethodGet, p.PayURL, "")
 	if err == nil && cashier.Status != http.StatusOK {

@@ -33,27 +33,35 @@ func (c *Clock) Reset() { c.offset.Store(0) }
 // Rig is one server without workers, its sandbox and their clock.
 type Rig struct {
 	*app.App
-	DB       *postgres.DB
-	Parts    app.Parts
-	Clock    *Clock
-	Alipay   *sandbox.Alipay
-	Merchant *sandbox.Merchant
+	DB    *postgres.DB
+	Parts app.Parts
+	Clock *Clock
+	sandbox.World
+	// StandIns are the sandbox's routes.
+	StandIns *http.ServeMux
 	// URL is the console's address, and SandboxURL that of the switches.
 	URL, SandboxURL string
 	APIKey          string
+	// Inspect, if set, sees every reply of the merchant API.
+	Inspect func(method, path, body string, reply Reply)
 
 	stop func() error
 }
 
-// Start serves on the listener. Of the settings it keeps only the public URL and the zone: the provider
-// and the receiver are always the sandbox, on loopback.
+// Start serves on the listener. Of the settings it keeps only the public URL and the zone: providers,
+// the receiver and the mail server are always the sandbox, on loopback.
 func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys sandbox.Keys, settings app.Parts) (*Rig, error) {
-	r := &Rig{DB: db, Clock: new(Clock), Merchant: sandbox.NewMerchant(), URL: settings.PublicURL}
+	r := &Rig{DB: db, Clock: new(Clock), URL: settings.PublicURL}
 	db.Now = r.Clock.Now
-	r.Alipay = sandbox.NewAlipay(keys, r.Clock.Now)
+	r.World = sandbox.New(keys, r.Clock.Now)
+	r.StandIns = r.Routes()
 	loopback, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("listen for the sandbox: %w", err)
+	}
+	mail, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("listen for mail: %w", err), loopback.Close())
 	}
 	r.SandboxURL = "http://" + loopback.Addr().String()
 
@@ -63,23 +71,28 @@ func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys san
 			AppID: sandbox.AppID, SellerID: sandbox.SellerID, Gateway: r.SandboxURL + "/gateway.do",
 			PrivateKeyFile: keys.MerchantPrivateFile, PublicKeyFile: keys.AlipayPublicFile,
 		},
+		Swedbank: config.Swedbank{Token: sandbox.SwedbankToken, PayeeID: sandbox.PayeeID, URL: r.SandboxURL},
+		SMTP: config.SMTP{
+			Host: "127.0.0.1", Port: mail.Addr().(*net.TCPAddr).Port, Username: sandbox.MailUser, Password: sandbox.MailPassword, From: "Shop <pay@example.com>",
+		},
 		Webhook: config.Webhook{URL: r.SandboxURL + "/webhook", Secret: r.Merchant.Secret()},
 	})
 	if r.Parts.HashCost = settings.HashCost; err == nil {
 		r.App, err = app.New(db, r.Parts)
 	}
 	if err != nil {
-		return nil, errors.Join(err, loopback.Close())
+		return nil, errors.Join(err, loopback.Close(), mail.Close())
 	}
 
-	standIns := &http.Server{Handler: sandbox.Handler(r.Alipay, r.Merchant), ReadHeaderTimeout: 10 * time.Second}
+	stopMail := r.Mailbox.Serve(mail)
+	standIns := &http.Server{Handler: r.StandIns, ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = standIns.Serve(loopback) }()
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	served := make(chan error, 1)
 	go func() { served <- r.Serve(serving, listener, false) }()
 	r.stop = func() error {
 		stopServing()
-		return errors.Join(standIns.Close(), <-served)
+		return errors.Join(standIns.Close(), stopMail(), <-served)
 	}
 	return r, nil
 }

@@ -1,5 +1,3 @@
-// Package sandbox stands in for Alipay and for the merchant's receiver, over real HTTP, for the demo and tests.
-// It shares no signing or parsing code with the adapters, since shared code would hide shared bugs.
 package sandbox
 
 import (
@@ -9,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net/http"
 	"net/url"
 	"reflect"
-	"sync"
 	"time"
 )
 
@@ -25,21 +21,6 @@ const (
 const timeLayout = "2006-01-02 15:04:05"
 
 var chinaTime = time.FixedZone("CST", 8*3600)
-
-// Faults are the switches for what goes wrong.
-type Faults struct {
-	// Drop loses every notice.
-	Drop bool
-	// Repeat sends each notice this many more times.
-	Repeat int
-	Delay  time.Duration
-	// Reorder holds a notice back until the next one has gone.
-	Reorder bool
-	// Timeout leaves gateway calls unanswered, and Busy answers them with a system error.
-	Timeout, Busy bool
-	// LoseRefundReply makes a refund and then hangs up. ShortOfFunds refuses refunds.
-	LoseRefundReply, ShortOfFunds bool
-}
 
 // Trade is a payment as Alipay knows it.
 type Trade struct {
@@ -55,72 +36,32 @@ type Trade struct {
 
 // Alipay is a stand-in gateway and cashier.
 type Alipay struct {
+	*switches
 	key      *rsa.PrivateKey
 	merchant *rsa.PublicKey
-	now      func() time.Time
-	client   *http.Client
-
-	mutex   sync.Mutex
-	faults  Faults
-	trades  map[string]*Trade
-	held    []notice
-	calls   map[string]int
-	hook    Hook
-	journal io.Writer
+	trades   map[string]*Trade
 }
-
-// Hook runs before a gateway call is answered. If it gives a body, that is the answer.
-type Hook func(method, outTradeNo string) (body string)
 
 // NewAlipay signs with keys.Alipay and checks requests against keys.Merchant.
 func NewAlipay(keys Keys, now func() time.Time) *Alipay {
 	return &Alipay{
-		key: keys.Alipay, merchant: &keys.Merchant.PublicKey, now: now, client: &http.Client{Timeout: 20 * time.Second},
-		trades: map[string]*Trade{}, calls: map[string]int{}, journal: io.Discard,
+		switches: newSwitches(now, "application/x-www-form-urlencoded; charset=utf-8", "success"),
+		key:      keys.Alipay, merchant: &keys.Merchant.PublicKey, trades: map[string]*Trade{},
 	}
 }
 
 // KeepIn loads the trades from a journal, and appends every later change to it.
 func (a *Alipay) KeepIn(journal io.ReadWriter) {
-	for decoder := json.NewDecoder(journal); ; {
-		var trade Trade
-		if decoder.Decode(&trade) != nil {
-			break
-		}
-		a.trades[trade.OutTradeNo] = &trade
+	a.journal = replay(journal, func(t *Trade) { a.trades[t.OutTradeNo] = t })
+}
+
+// Books implements Provider.
+func (a *Alipay) Books(outTradeNo string) (books Books) {
+	t := a.Trade(outTradeNo)
+	if books.Refunds = t.Refunds; !t.PaidAt.IsZero() {
+		books.Paid = toFen(t.Amount)
 	}
-	a.journal = journal
-}
-
-// SetFaults sets the switches. Turning Reorder off lets a held notice go.
-func (a *Alipay) SetFaults(faults Faults) {
-	a.mutex.Lock()
-	a.faults = faults
-	a.mutex.Unlock()
-	if !faults.Reorder {
-		a.releaseHeld()
-	}
-}
-
-// Faults reads the switches.
-func (a *Alipay) Faults() Faults {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	return a.faults
-}
-
-// SetHook sets or clears the hook.
-func (a *Alipay) SetHook(hook Hook) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	a.hook = hook
-}
-
-// Calls counts the gateway calls of one method, such as alipay.trade.query.
-func (a *Alipay) Calls(method string) int {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	return a.calls[method]
+	return books
 }
 
 // Trade reads the books. It is zero for a link that was never opened.

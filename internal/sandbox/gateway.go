@@ -68,19 +68,9 @@ func (a *Alipay) gateway(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	a.mutex.Lock()
-	a.calls[method]++
-	faults, hook := a.faults, a.hook
-	a.mutex.Unlock()
-	if faults.Timeout {
-		<-r.Context().Done()
+	faults, admitted := a.admit(w, r, method, content.OutTradeNo)
+	if !admitted {
 		return
-	}
-	if hook != nil {
-		if body := hook(method, content.OutTradeNo); body != "" {
-			_, _ = io.WriteString(w, body)
-			return
-		}
 	}
 	answer := result{Code: "20000", Msg: "Service Currently Unavailable", SubCode: "isp.unknow-error", SubMsg: "系统繁忙"}
 	if !faults.Busy {

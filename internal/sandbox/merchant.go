@@ -54,15 +54,22 @@ func (m *Merchant) Down() bool {
 	return m.down
 }
 
-// Refuse has the messages of some orders answered 503. The function may also block, as a slow receiver does.
+// Refuse has the fulfillments of some orders answered 503. The function may also block, as a slow receiver does.
 func (m *Merchant) Refuse(refuse func(orderNo string) bool) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.refuse = refuse
 }
 
-// Messages lists the attempts for an order.
+const fulfill = "order.fulfill"
+
+// Messages lists the attempts to fulfill an order.
 func (m *Merchant) Messages(orderNo string) []Message {
+	return slices.DeleteFunc(m.All(orderNo), func(message Message) bool { return message.Type != fulfill })
+}
+
+// All lists the attempts of every type for an order.
+func (m *Merchant) All(orderNo string) []Message {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	return slices.DeleteFunc(slices.Clone(m.messages), func(message Message) bool { return message.OrderNo != orderNo })
@@ -90,12 +97,12 @@ func (m *Merchant) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	index, down, refuse := len(m.messages), m.down, m.refuse
 	m.messages = append(m.messages, Message{ID: id, Type: content.Type, OrderNo: content.Data.OrderNo, Body: string(body)})
 	m.mutex.Unlock()
-	if down || (refuse != nil && refuse(content.Data.OrderNo)) {
+	if down || (refuse != nil && content.Type == fulfill && refuse(content.Data.OrderNo)) {
 		http.Error(w, "task service unavailable", http.StatusServiceUnavailable)
 		return
 	}
 	m.mutex.Lock()
 	m.messages[index].Accepted = true
 	m.mutex.Unlock()
-	w.WriteHeader(http.StatusNoContent)
+	_, _ = io.WriteString(w, `{"received":true}`)
 }

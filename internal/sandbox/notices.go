@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// retryGaps are Alipay's redeliveries, much shortened.
+// retryGaps are a provider's redeliveries, much shortened.
 var retryGaps = []time.Duration{2 * time.Second, 10 * time.Second, time.Minute}
 
 type notice struct{ url, body string }
 
 // dispatch sends a notice through the switches. Without a delay it returns once the merchant has answered.
-func (a *Alipay) dispatch(n notice) {
-	a.mutex.Lock()
-	faults := a.faults
-	hold := faults.Reorder && len(a.held) == 0 && !faults.Drop
+func (s *switches) dispatch(n notice) {
+	s.mutex.Lock()
+	faults := s.faults
+	hold := faults.Reorder && len(s.held) == 0 && !faults.Drop
 	if hold {
-		a.held = append(a.held, n)
+		s.held = append(s.held, n)
 	}
-	a.mutex.Unlock()
+	s.mutex.Unlock()
 	if hold || faults.Drop {
 		return
 	}
 	send := func() {
 		for range 1 + faults.Repeat {
-			a.deliver(n, 0)
+			s.deliver(n, 0)
 		}
-		a.releaseHeld()
+		s.releaseHeld()
 	}
 	if faults.Delay > 0 {
 		time.AfterFunc(faults.Delay, send)
@@ -37,29 +37,29 @@ func (a *Alipay) dispatch(n notice) {
 	send()
 }
 
-func (a *Alipay) releaseHeld() {
-	a.mutex.Lock()
-	held := a.held
-	a.held = nil
-	a.mutex.Unlock()
+func (s *switches) releaseHeld() {
+	s.mutex.Lock()
+	held := s.held
+	s.held = nil
+	s.mutex.Unlock()
 	for _, n := range held {
-		a.deliver(n, 0)
+		s.deliver(n, 0)
 	}
 }
 
-func (a *Alipay) deliver(n notice, retries int) {
-	if !a.Post(n.url, n.body) && retries < len(retryGaps) {
-		time.AfterFunc(retryGaps[retries], func() { a.deliver(n, retries+1) })
+func (s *switches) deliver(n notice, retries int) {
+	if !s.Post(n.url, n.body) && retries < len(retryGaps) {
+		time.AfterFunc(retryGaps[retries], func() { s.deliver(n, retries+1) })
 	}
 }
 
 // Post sends a notice once, past the switches, and reports whether the merchant acknowledged it.
-func (a *Alipay) Post(url, body string) bool {
-	reply, err := a.client.Post(url, "application/x-www-form-urlencoded; charset=utf-8", strings.NewReader(body))
+func (s *switches) Post(url, body string) bool {
+	reply, err := s.client.Post(url, s.noticeType, strings.NewReader(body))
 	if err != nil {
 		return false
 	}
 	defer func() { _ = reply.Body.Close() }()
 	answer, _ := io.ReadAll(io.LimitReader(reply.Body, 100))
-	return reply.StatusCode == http.StatusOK && string(answer) == "success"
+	return reply.StatusCode == http.StatusOK && string(answer) == s.acknowledgement
 }

@@ -11,19 +11,45 @@ import (
 //go:embed pages.html
 var pagesText string
 
-var pages = template.Must(template.New("").Parse(pagesText))
+var pages = Pages()
 
-// Handler serves the gateway at /gateway.do, the receiver at /webhook, the cashier, and the switches at /.
-func Handler(a *Alipay, m *Merchant) http.Handler {
+// Pages parses the sandbox's templates, for a page that should look like them.
+func Pages() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{"decimal": toYuan}).Parse(pagesText))
+}
+
+// World is all the stand-ins.
+type World struct {
+	Alipay   *Alipay
+	Swedbank *Swedbank
+	Merchant *Merchant
+	Mailbox  *Mailbox
+}
+
+// New makes them, on one clock.
+func New(keys Keys, now func() time.Time) World {
+	return World{Alipay: NewAlipay(keys, now), Swedbank: NewSwedbank(now), Merchant: NewMerchant(), Mailbox: new(Mailbox)}
+}
+
+// SetFaults sets the switches of every provider.
+func (s World) SetFaults(faults Faults) {
+	s.Alipay.SetFaults(faults)
+	s.Swedbank.SetFaults(faults)
+}
+
+// Routes serves Alipay at /gateway.do, Swedbank Pay at /psp, the receiver at /webhook, the cashiers, and the switches at /.
+func (s World) Routes() *http.ServeMux {
 	routes := http.NewServeMux()
-	routes.HandleFunc("/gateway.do", a.gateway)
-	routes.Handle("POST /webhook", m)
-	routes.HandleFunc("POST /cashier/{no}", a.act)
+	routes.HandleFunc("/gateway.do", s.Alipay.gateway)
+	routes.HandleFunc("/psp/", s.Swedbank.api)
+	routes.Handle("POST /webhook", s.Merchant)
+	routes.HandleFunc("POST /cashier/{no}", s.Alipay.act)
+	routes.HandleFunc("/swish/{no}", s.Swedbank.act)
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
-		render(w, http.StatusOK, "switches", struct {
+		render(w, nil, "switches", struct {
 			Faults
 			Down, Saved bool
-		}{a.Faults(), m.Down(), r.URL.Query().Has("saved")})
+		}{s.Alipay.Faults(), s.Merchant.Down(), r.URL.Query().Has("saved")})
 	})
 	routes.HandleFunc("POST /{$}", func(w http.ResponseWriter, r *http.Request) {
 		on := func(name string) bool { return r.PostFormValue(name) != "" }
@@ -31,26 +57,42 @@ func Handler(a *Alipay, m *Merchant) http.Handler {
 			n, _ := strconv.Atoi(r.PostFormValue(name))
 			return max(0, min(n, most))
 		}
-		a.SetFaults(Faults{
-			Drop: on("drop"), Repeat: count("repeat", 20), Delay: time.Duration(count("delay", 3600)) * time.Second,
-			Reorder: on("reorder"), Timeout: on("timeout"), Busy: on("busy"), LoseRefundReply: on("lose"), ShortOfFunds: on("short"),
+		s.SetFaults(Faults{
+			Drop: on("drop"), Repeat: count("repeat", 20), Delay: time.Duration(count("delay", 3600)) * time.Second, Reorder: on("reorder"),
+			Timeout: on("timeout"), Busy: on("busy"), LoseRefundReply: on("lose"), ShortOfFunds: on("short"), LoseSaleReply: on("lose-sale"),
 		})
-		m.SetDown(on("down"))
+		s.Merchant.SetDown(on("down"))
 		http.Redirect(w, r, "/?saved", http.StatusSeeOther)
 	})
 	return routes
 }
 
-// act is the cashier's form.
-func (a *Alipay) act(w http.ResponseWriter, r *http.Request) {
-	no, choice := r.PathValue("no"), r.PostFormValue("do")
-	do := map[string]func(string) error{"pay": a.Pay, "pay-and-leave": a.Pay, "pay-late": a.PayLate, "log-in": a.LogIn, "abandon": a.Abandon}[choice]
-	if do == nil {
-		http.Error(w, "unknown choice", http.StatusBadRequest)
-		return
+// choose does what the buyer picked at a cashier, and reports whether they go back to the shop.
+func choose(p Provider, r *http.Request) (back bool, err error) {
+	switch no := r.PathValue("no"); r.PostFormValue("do") {
+	case "pay":
+		err = p.Pay(no)
+		return err == nil, err
+	case "pay-and-leave":
+		return false, p.Pay(no)
+	case "pay-late":
+		err = p.PayLate(no)
+		return err == nil, err
+	case "abandon":
+		err = p.Abandon(no)
+		return err == nil, err
 	}
-	err := do(no)
-	if err == nil && choice == "pay" {
+	return false, nil
+}
+
+// act is the form of Alipay's cashier.
+func (a *Alipay) act(w http.ResponseWriter, r *http.Request) {
+	no := r.PathValue("no")
+	back, err := choose(a, r)
+	if r.PostFormValue("do") == "log-in" {
+		err = a.LogIn(no)
+	}
+	if back {
 		http.Redirect(w, r, a.Trade(no).ReturnURL+"?out_trade_no="+no, http.StatusSeeOther)
 		return
 	}
@@ -58,18 +100,31 @@ func (a *Alipay) act(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *Alipay) cashier(w http.ResponseWriter, no string, problem error) {
-	status := http.StatusOK
-	if problem != nil {
-		status = http.StatusBadRequest
-	}
-	render(w, status, "cashier", struct {
+	render(w, problem, "cashier", struct {
 		Trade
 		Problem error
 	}{a.Trade(no), problem})
 }
 
-func render(w http.ResponseWriter, status int, name string, view any) {
+// act is the hosted page, and the buyer's Swish app.
+func (s *Swedbank) act(w http.ResponseWriter, r *http.Request) {
+	back, err := choose(s, r)
+	p := s.Payment(r.PathValue("no"))
+	if back {
+		http.Redirect(w, r, p.CompleteURL, http.StatusSeeOther)
+		return
+	}
+	render(w, err, "swish", struct {
+		SwishPayment
+		Paid    bool
+		Problem error
+	}{p, p.books().Paid > 0, err})
+}
+
+func render(w http.ResponseWriter, problem error, name string, view any) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(status)
+	if problem != nil {
+		w.WriteHeader(http.StatusBadRequest)
+	}
 	_ = pages.ExecuteTemplate(w, name, view)
 }

@@ -49,7 +49,9 @@ const (
 var allowed = map[string]string{
 	"GET /healthz": anyone, "GET /readyz": anyone, "GET /static/{file}": anyone, "GET /login": anyone, "POST /login": anyone,
 	"POST /callbacks/alipay": anyone, "GET /pay/{token}": anyone, "POST /pay/{token}": anyone,
-	"GET /pay/{token}/return": anyone, "GET /pay/{token}/status": anyone,
+	"GET /pay/{token}/return": anyone, "GET /pay/{token}/status": anyone, "GET /pay/{token}/status.json": anyone, "GET /pay/{token}/check": anyone,
+	"GET /pay/{token}/success": anyone, "GET /pay/{token}/failed": anyone, "GET /pay/{token}/expired": anyone, "POST /pay/{token}/again": anyone,
+	"POST /callbacks/swedbank": anyone, "POST /callbacks/swedbank/{payment_no}/{key}": anyone, "POST /callbacks/alipay/{payment_no}/{key}": anyone,
 
 	"GET /": allFour, "GET /preferences": allFour, "POST /preferences": allFour, "POST /logout": allFour,
 	"GET /search": readers, "GET /orders": readers, "GET /orders/{order_no}": readers, "GET /users/{user_id}": readers,
@@ -73,7 +75,7 @@ var allowed = map[string]string{
 	"POST /approvals/{id}/approve": "lead", "POST /approvals/{id}/reject": "lead",
 	"POST /approvals/{id}/withdraw": "", // Only its requester, who is none of these.
 
-	"GET /audit": "auditor", "GET /audit/export": "auditor", "GET /admin": "admin",
+	"GET /audit": "auditor", "GET /audit/export": "auditor", "GET /admin": "admin", "POST /admin/keys/{id}/revoke": "admin",
 }
 
 func TestEveryRoleAgainstEveryRoute(t *testing.T) {
@@ -99,7 +101,7 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 				visitor.Person = must(w.LogIn(w.ctx, role+"@example.com", password))
 			}
 			id := strings.TrimPrefix(requester.askCredits(no, "1"), "/approvals/")
-			path := variable.ReplaceAllString(strings.NewReplacer("/cases/{id}", "/cases/1", "{kind}", "mismatch", "{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
+			path := variable.ReplaceAllString(strings.NewReplacer("/cases/{id}", "/cases/1", "/keys/{id}", "/keys/9", "{kind}", "mismatch", "{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
 			before := w.refusals(role)
 			reply := visitor.whole(must(rig.Do(w.ctx, visitor.Jar, method, w.URL+path, "")))
 

@@ -116,7 +116,7 @@ func TestBadCallsNameTheirCause(t *testing.T) {
 		{"POST /orders", `{"user_id":"u9","sku":"credits"} {}`, 400, "one JSON object"},
 		{"POST /orders", "{\"user_id\":\"\xff\"}", 400, "UTF-8"},
 		{"POST /orders", strings.Repeat(" ", 100_000), 413, "64 KiB"},
-		{"POST /orders/A/payments", `{"provider":"swedbank","method":"swish"}`, 400, `"swedbank"`},
+		{"POST /orders/A/payments", `{"provider":"paypal","method":"swish"}`, 400, `"paypal"`},
 		{"POST /orders/A/payments", `{"provider":"alipay","method":"swish"}`, 400, "method: Use one of: page, wap"},
 		{"POST /orders/A/payments", `{"provider":"alipay","method":"wap","instalments":4}`, 400, "instalments: Use one of: 0, 3, 6, 12"},
 		{"POST /orders/Y/payments", pagePay, 400, "JPY 80,000"},
@@ -182,12 +182,49 @@ func TestAPIRoutesNeedAKey(t *testing.T) {
 	lead := w.staff("lead")
 	for _, route := range w.routes() {
 		method, path, _ := strings.Cut(route, " ")
-		if !strings.HasPrefix(path, "/api/") {
+		if !strings.HasPrefix(path, "/api/") || path == "/api/v1/openapi.json" {
 			continue
 		}
 		for _, header := range []string{"", "Bearer", "Bearer wrong", "Basic " + w.APIKey} {
 			reply := must(rig.Do(w.ctx, lead.Jar, method, w.URL+variable.ReplaceAllString(path, "x"), "{}", "Authorization", header))
 			equal(w, route, reply.Status, http.StatusUnauthorized)
 		}
+	}
+}
+
+func TestUsersOrdersArePagedByCursor(t *testing.T) {
+	w := newWorld(t)
+	const user = "a/b 用户"
+	var want []string
+	for i := range 7 {
+		want = append([]string{w.order(user, "credits", fmt.Sprintf(`"order_no":"L%d"`, i))}, want...)
+	}
+	w.order("another", "credits")
+	w.ok(w.Alipay.Pay(w.checkout("L2")))
+	w.exec("UPDATE orders SET created_at = '2027-01-01' WHERE user_id = ?", user)
+	list := func(query string) (numbers []string, next string) {
+		var page struct {
+			Orders []rig.Order
+			Next   string `json:"next_cursor"`
+		}
+		w.ok(w.Call(w.ctx, http.MethodGet, "/users/"+url.PathEscape(user)+"/orders?"+query, "", &page))
+		for _, o := range page.Orders {
+			numbers = append(numbers, o.No)
+		}
+		return numbers, page.Next
+	}
+	got, next := list("limit=3")
+	w.order(user, "credits", `"order_no":"made-meanwhile"`)
+	for next != "" {
+		var more []string
+		more, next = list("limit=2&cursor=" + next)
+		got = append(got, more...)
+	}
+	equal(w, "orders", fmt.Sprint(got), fmt.Sprint(want))
+	paid, _ := list("state=paid")
+	equal(w, "paid orders", fmt.Sprint(paid), "[L2]")
+	equal(w, "nobody's", strings.TrimSpace(w.api(http.MethodGet, "/users/nobody/orders", "").Body), `{"orders":[],"next_cursor":null}`)
+	for query, field := range map[string]string{"limit=0": "limit", "limit=101": "limit", "limit=x": "limit", "cursor=x": "cursor", "cursor=1-2x": "cursor", "state=x": "state"} {
+		w.holds(w.api(http.MethodGet, "/users/u1/orders?"+query, "").Body, `"status":400`, `"field":"`+field+`"`)
 	}
 }

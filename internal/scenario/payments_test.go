@@ -431,27 +431,6 @@ func TestPaymentOfAnotherMerchantAccountIsNeverClosed(t *testing.T) {
 	equal(w, "queries sent", w.Alipay.Calls(query), 0)
 }
 
-func TestBuyerPages(t *testing.T) {
-	w := newWorld(t)
-	no := w.order("u1", "credits", `"return_url":"https://shop.example/done"`)
-	buyer := person{rig.Person{URL: w.get(no).CheckoutURL}, w}
-	buyer.sees("", "CNY 68.00", "Huabei, 6 instalments")
-	cashier := buyer.post("", "method", "alipay wap 6").Header.Get("Location")
-	equal(w, "a second click", buyer.post("", "method", "alipay page 0").Header.Get("Location"), cashier)
-	w.holds(words(must(rig.Do(w.ctx, nil, http.MethodGet, cashier, "")).Body), "¥68.00", "× 6")
-
-	for range 5 {
-		buyer.get("/return?trade_status=TRADE_SUCCESS")
-		w.ok(w.Jobs.Drain(w.ctx))
-	}
-	equal(w, "queries", w.text("SELECT count(*) FROM events WHERE kind = 'buyer.returned'"), "1")
-	buyer.sees("/status", "do not pay again")
-	w.ok(w.Alipay.Pay(w.get(no).Payments[0].No))
-	buyer.sees("/status", "Your payment has arrived", "Back to the shop")
-	equal(w, "checkout of a paid order", buyer.get("").Status, http.StatusSeeOther)
-	equal(w, "a wrong token", buyer.get("x").Status, http.StatusNotFound)
-}
-
 func TestOrderMadeWhileTheExpiredOneIsUnknownReplacesIt(t *testing.T) {
 	w := newWorld(t)
 	old, payment := w.paying("u1", "credits", `"order_no":"A"`)

@@ -21,7 +21,10 @@ type walker struct {
 	random      *rand.Rand
 	agent, lead person
 	no          string
-	steps       []string
+	// theirs is the provider of the order in hand, and method the body that pays it.
+	theirs sandbox.Provider
+	method string
+	steps  []string
 }
 
 func (k *walker) pick(options ...string) string {
@@ -67,30 +70,30 @@ func (k *walker) step() {
 	name := k.pick("pay", "pay", "portal", "fault", "calm", "wait", "wait", "close", "checkout", "abandon", "reprice", "receiver", "stray",
 		"refund", "refund", "settle", "dismiss", "requery", "compensate")
 	k.steps = append(k.steps, name)
-	unpaid := k.Alipay.Trade(payment).PaidAt.IsZero()
+	unpaid := k.theirs.Books(payment).Paid == 0
 	// The sandbox refuses what is impossible, and that is a step like any other.
 	switch {
 	case name == "pay" && unpaid:
-		_ = k.Alipay.PayLate(payment)
+		_ = k.theirs.PayLate(payment)
 	case name == "abandon" && unpaid:
-		_ = k.Alipay.Abandon(payment)
+		_ = k.theirs.Abandon(payment)
 	case name == "reprice" && unpaid:
-		_ = k.Alipay.Reprice(payment, "58.00")
+		_ = k.theirs.Reprice(payment, "58.00")
 	case name == "portal":
-		_ = k.Alipay.RefundInPortal(payment, k.pick("10.00", "58.00", "68.00"))
+		_ = k.theirs.RefundInPortal(payment, k.pick("10.00", "58.00", "68.00"))
 	case name == "fault":
-		k.Alipay.SetFaults([]sandbox.Faults{{Busy: true}, {ShortOfFunds: true}, {LoseRefundReply: true}, {Repeat: 1}, {Reorder: true}}[k.random.IntN(5)])
+		k.SetFaults([]sandbox.Faults{{Busy: true}, {ShortOfFunds: true}, {LoseRefundReply: true, LoseSaleReply: true}, {Repeat: 1}, {Reorder: true}}[k.random.IntN(5)])
 	case name == "calm":
-		k.Alipay.SetFaults(sandbox.Faults{})
+		k.SetFaults(sandbox.Faults{})
 	case name == "wait":
 		k.pass(must(time.ParseDuration(k.pick("0s", "25s", "3m"))))
 	case name == "close":
 		k.api(http.MethodPost, "/orders/"+k.no+"/close", "")
 	case name == "checkout" && k.get(k.no).State == "failed":
-		_, _ = k.Checkout(k.ctx, k.no, pagePay)
+		_, _ = k.Checkout(k.ctx, k.no, k.method)
 	case name == "receiver":
 		k.Merchant.SetDown(k.random.IntN(2) == 0)
-	case name == "stray":
+	case name == "stray" && k.method == pagePay:
 		stray := fmt.Sprint(k.no, "_", len(k.steps))
 		k.ok(k.Alipay.PayElsewhere(stray, k.pick("68.00", "58.00"), k.URL+"/callbacks/alipay"))
 		k.ask("/cases/"+k.text("SELECT coalesce(max(id), 0) FROM cases WHERE payment_no = ?", stray)+"/actions/attach", "order_no", k.no)
@@ -108,9 +111,9 @@ func (k *walker) step() {
 	k.sound(k.agent.get("/orders/" + k.no).Status)
 }
 
-// finish stops the faults, compares our books with Alipay's, and ends every case through the console.
+// finish stops the faults, compares our books with the provider's, and ends every case through the console.
 func (k *walker) finish() {
-	k.Alipay.SetFaults(sandbox.Faults{})
+	k.SetFaults(sandbox.Faults{})
 	k.Merchant.SetDown(false)
 	k.pass(25 * time.Hour)
 	k.agent.post("/orders/" + k.no + "/actions/requery")
@@ -121,19 +124,15 @@ func (k *walker) finish() {
 	o := must(orderdb.ByNo(k.ctx, k.DB, k.no))
 	var held int64
 	for _, p := range o.Payments {
-		if trade := k.Alipay.Trade(p.No); !trade.PaidAt.IsZero() {
-			var yuan, fen int64
-			must(fmt.Sscanf(trade.Amount, "%d.%d", &yuan, &fen))
-			held += 100*yuan + fen - trade.Refunded()
-		}
+		held += k.theirs.Books(p.No).Held()
 	}
 	for _, r := range o.Refunds {
-		if _, made := k.Alipay.Trade(r.PaymentNo).Refunds[r.No]; made != (r.State == "succeeded") {
+		if _, made := k.theirs.Books(r.PaymentNo).Refunds[r.No]; made != (r.State == "succeeded") {
 			k.t.Errorf("refund %+v after %v", r, k.steps)
 		}
 	}
 	if o.Held() != held {
-		k.t.Errorf("we think that we hold %d, and Alipay %d: %s after %v", o.Held(), held, k.story(k.no), k.steps)
+		k.t.Errorf("we think that we hold %d, and the provider %d: %s after %v", o.Held(), held, k.story(k.no), k.steps)
 	}
 	for tries := 0; len(k.openCases()) > 0 && tries < 30; tries++ {
 		id := k.pick(k.openCases()...)
@@ -153,7 +152,12 @@ func TestRandomWalk(t *testing.T) {
 			w.product("all", `"amount":6800,"credits":1000,"membership_days":30,"webhook":true`)
 			k := &walker{world: w, random: rand.New(rand.NewPCG(seed, 1)), agent: w.staff("agent"), lead: w.staff("lead")}
 			for round := range 6 {
-				k.no, _ = w.paying(fmt.Sprint("u", round), k.pick("credits", "all"), `"expires_in":120`, fmt.Sprintf(`"order_no":"W%d"`, round))
+				sku := k.pick("credits", "all")
+				if k.theirs, k.method = w.Alipay, k.pick(pagePay, pagePay, swishPay, hostedPay); k.method != pagePay {
+					k.theirs, sku = w.Swedbank, "kronor"
+				}
+				k.no = w.order(fmt.Sprint("u", round), sku, `"expires_in":120`, fmt.Sprintf(`"order_no":"W%d"`, round))
+				must(k.Checkout(k.ctx, k.no, k.method))
 				k.steps = nil
 				for range 20 {
 					k.step()

@@ -27,10 +27,12 @@ import (
 )
 
 const (
-	password = "correct horse"
-	pagePay  = `{"provider":"alipay","method":"page"}`
-	query    = "alipay.trade.query"
-	closing  = "alipay.trade.close"
+	password  = "correct horse"
+	pagePay   = `{"provider":"alipay","method":"page"}`
+	swishPay  = `{"provider":"swedbank","method":"swish","phone":"070-123 45 67"}`
+	hostedPay = `{"provider":"swedbank","method":"page"}`
+	query     = "alipay.trade.query"
+	closing   = "alipay.trade.close"
 )
 
 var keys sandbox.Keys
@@ -83,10 +85,12 @@ func newWorld(t *testing.T) *world {
 			t.Errorf("the promises do not hold:\n%s", strings.Join(breaches, "\n"))
 		}
 	})
+	w.Inspect = w.checkAgainstOpenAPI
 	w.ok(w.CreateKey(w.ctx, "shop"))
 	w.product("credits", `"amount":6800,"credits":1000`)
 	w.product("pro", `"amount":9900,"credits":300,"membership_days":30`)
 	w.product("task", `"amount":8000,"webhook":true`)
+	w.ok(w.Call(w.ctx, http.MethodPut, "/products/kronor", `{"name":"Nordic","amount":6800,"currency":"SEK","credits":1000}`, nil))
 	return w
 }
 

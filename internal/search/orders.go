@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/uptrace/bun"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
@@ -56,14 +59,8 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	}
 	query := db.NewSelect().Table("orders").Column("id").Limit(postgres.PageSize + 1)
 	days.Restrict(query, "created_at")
-	if err := cmp.Or(f.restrictTime(query, zone), f.restrictAmount(ctx, db, query)); err != nil {
+	if err := cmp.Or(f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State)); err != nil {
 		return page, err
-	}
-	if f.State != "" {
-		if !slices.Contains(order.States, f.State) {
-			return page, fault.Field("state", "one_of", "created, paying, paid, failed, closed, review")
-		}
-		query.Where("state = ?", f.State)
 	}
 	if f.UserID != "" {
 		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
@@ -81,6 +78,45 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 		return page, fmt.Errorf("list orders: %w", err)
 	}
 	return postgres.NewPage(rows, Row.cursor), nil
+}
+
+func restrictState(query *bun.SelectQuery, state order.State) error {
+	if state == "" {
+		return nil
+	}
+	if !slices.Contains(order.States, state) {
+		return fault.Field("state", "one_of", "created, paying, paid, failed, closed, review")
+	}
+	query.Where("state = ?", state)
+	return nil
+}
+
+// The length of a page of the merchant's list.
+const (
+	defaultLimit = 20
+	maxLimit     = 100
+)
+
+// OrdersOfUser gives the merchant a page of one user's whole orders, newest first. Its arguments are as they were sent.
+func OrdersOfUser(ctx context.Context, db *postgres.DB, userID string, state order.State, cursor, limit string) (page postgres.Page[*order.Order], err error) {
+	size, _ := strconv.ParseInt(cmp.Or(limit, strconv.Itoa(defaultLimit)), 10, 32)
+	query := db.NewSelect().Table("orders").Column("id").Where("user_id = ?", userID).Order("created_at DESC", "id DESC").Limit(size + 1)
+	if err := cmp.Or(fault.Range("limit", size, 1, maxLimit), restrictState(query, state)); err != nil {
+		return page, err
+	}
+	if before := postgres.ParseCursor(cursor); before.String() != cursor {
+		return page, fault.Field("cursor", "cursor")
+	} else if cursor != "" {
+		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
+	}
+	if err := db.Read(ctx, &page.Rows, "SELECT to_json(ARRAY(SELECT read_order(id) FROM unnest(ARRAY(?)) id))", query); err != nil {
+		return page, fmt.Errorf("list a user's orders: %w", err)
+	}
+	if len(page.Rows) > int(size) {
+		last := page.Rows[size-1]
+		page.Rows, page.Next = page.Rows[:size], postgres.Cursor{At: last.CreatedAt, ID: last.ID}.String()
+	}
+	return page, nil
 }
 
 func upperBound(id int64) int64 {

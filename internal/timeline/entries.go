@@ -67,7 +67,7 @@ var tones = map[order.EventKind]Tone{
 // folding are the kinds whose runs become one row. A mismatch never folds.
 var folding = []order.EventKind{
 	order.PaymentWaiting, order.PaymentNotFound, order.PaymentUnreadable, order.PaymentRepeated, order.PaymentStale,
-	order.DeliveryAttempted, order.RefundUnreadable, order.RefundRepeated,
+	order.PaymentUnsent, order.PaymentHinted, order.BuyerChecked, order.DeliveryAttempted, order.RefundUnreadable, order.RefundRepeated,
 }
 
 // Entries puts the events into words, folds their repeats, and merges in the rejected notices.
@@ -116,6 +116,8 @@ func describe(l i18n.Locale, o *order.Order, e order.Event) Entry {
 		entry.Quote, entry.Markdown = "", d.Text
 	case e.Kind == order.DeliveryAttempted:
 		entry.Remark = d.Problem
+	case e.Kind == order.DeliveryDone:
+		entry.Remark = d.Reply
 	case e.Kind == order.PaymentMismatch && d.Money.Currency != "" && d.Money != o.Amount:
 		entry.Remark = l.T("timeline.claimed", d.Money.String(), o.Amount.String())
 	case d.Action != "":
@@ -176,7 +178,7 @@ func evidence(l i18n.Locale, e order.Event) string {
 func repeats(l i18n.Locale, events []order.Event) string {
 	var text strings.Builder
 	for _, e := range events {
-		text.WriteString(l.Time(e.At) + "  " + cmp.Or(e.Code, e.Detail.Problem) + "\n")
+		text.WriteString(l.Time(e.At) + "  " + cmp.Or(e.Detail.Problem, e.Code) + "\n")
 	}
 	return text.String() + "\n"
 }

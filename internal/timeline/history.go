@@ -15,6 +15,7 @@ import (
 	"paydesk/internal/fault"
 	"paydesk/internal/inbox"
 	"paydesk/internal/ledger"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 )
@@ -31,6 +32,7 @@ type History struct {
 	// Twin is a separate paid order of the same user and product, made within minutes.
 	Twin       *order.Order      `json:"twin"`
 	Rejections []inbox.Rejection `json:"rejections"`
+	Messages   []notify.Status   `json:"messages"`
 	Runbooks   cases.Runbooks    `json:"runbooks"`
 	Waiting    []Waiting         `json:"waiting"`
 	// Events run newest first.

@@ -28,7 +28,7 @@ var (
 		order.PaymentPaidRefunded, order.OrderReleased, order.PaymentAttached,
 	}
 	deliveredEvents = with(paidEvents, order.DeliveryDone)
-	unpaidEvents    = []order.EventKind{order.PaymentNotFound, order.PaymentWaiting, order.PaymentEnded, order.PaymentDeclined}
+	unpaidEvents    = []order.EventKind{order.PaymentNotFound, order.PaymentWaiting, order.PaymentSent, order.PaymentEnded, order.PaymentDeclined}
 	refundEvents    = []order.EventKind{order.RefundStarted, order.RefundConfirmed, order.RefundUnreadable, order.RefundRefused}
 )
 

@@ -52,7 +52,7 @@ func who(l i18n.Locale, e order.Event) string {
 	switch e.Source {
 	case order.FromStaff:
 		return e.Actor
-	case order.FromNotice, order.FromQuery, order.FromClose, order.FromRefund, order.FromRefundQuery:
+	case order.FromNotice, order.FromQuery, order.FromStart, order.FromClose, order.FromRefund, order.FromRefundQuery:
 		channel = l.T("source."+string(e.Source), l.T("provider."+e.Detail.Provider))
 	default:
 		channel = l.T("source." + string(e.Source))

@@ -31,10 +31,10 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 	}
 	by := asker{actor: actor, cancelling: true}
 	_, answer, err := s.ask(ctx, o, *live, order.FromQuery, by)
-	if err == nil && answer == order.SaysWaiting {
+	if err == nil && stoppable(answer) {
 		_, answer, err = s.closeAtProvider(ctx, o, *live, by)
 	}
-	if err == nil && (answer == order.SaysUnknown || answer == order.SaysWaiting) {
+	if err == nil && (answer == order.SaysUnknown || stoppable(answer)) {
 		err = ErrNoAnswer
 	}
 	return Clearance{paymentNo: live.No}, err

@@ -17,6 +17,7 @@ import (
 	"paydesk/internal/config"
 	"paydesk/internal/fault"
 	"paydesk/internal/ledger"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
@@ -27,9 +28,6 @@ const (
 	DefaultExpiresIn = 15 * 60
 	maxExpiresIn     = 15 * 24 * 60 * 60
 )
-
-// replaceWithin is how long after expiring an order is replaced by the user's next one for that product.
-const replaceWithin = 24 * time.Hour
 
 // NewOrder is what the merchant asks for.
 type NewOrder struct {
@@ -80,7 +78,9 @@ func (s *Service) Create(ctx context.Context, source order.Source, actor string,
 			return err
 		}
 		o, err = insertOrder(ctx, tx, source, actor, n, hash)
-		created = err == nil
+		if created = err == nil; created {
+			s.messages.Order(tx, o, notify.Created)
+		}
 		return err
 	})
 	return o, created, err
@@ -148,7 +148,7 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 		err = tx.Read(ctx, &id, `SELECT to_json(id) FROM orders o
 			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND reason IN ('', 'overdue', 'expired') AND expires_at BETWEEN ? AND ?
 				AND NOT EXISTS (SELECT FROM orders WHERE replaces = o.order_no)
-			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-replaceWithin), tx.Now)
+			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-order.ReplaceWithin), tx.Now)
 	case *n.Replaces == "":
 		return nil, nil
 	default:
@@ -187,4 +187,18 @@ var unambiguous = strings.NewReplacer("O", "8", "I", "9")
 // newNumber is a prefix, the UTC date and 60 random bits, in capitals and digits that every provider takes.
 func newNumber(prefix string, now time.Time) string {
 	return prefix + now.UTC().Format("060102") + unambiguous.Replace(rand.Text()[:12])
+}
+
+// Reissue makes a new order, at the catalog's price, that replaces an expired one. If the user already
+// has an unfinished order for the product, it gives that one instead. With no actor, it is the buyer who asks.
+func (s *Service) Reissue(ctx context.Context, old *order.Order, actor string) (*order.Order, error) {
+	// A link that support sends needs time to be read.
+	source, lifetime := order.FromStaff, int64(24*60*60)
+	if actor == "" {
+		source, lifetime = order.FromBuyer, DefaultExpiresIn
+	}
+	o, _, err := s.Create(ctx, source, actor, NewOrder{
+		UserID: old.UserID, SKU: old.SKU, Email: old.Email, ReturnURL: old.ReturnURL, ExpiresIn: lifetime, Replaces: &old.No,
+	})
+	return o, err
 }

@@ -3,6 +3,7 @@ package transition
 import (
 	"cmp"
 	"context"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 
@@ -14,13 +15,24 @@ import (
 	"paydesk/internal/provider"
 )
 
+// Callback is a provider's call to us. PaymentNo and Key are set if it came to the address of one payment.
+type Callback struct {
+	Body           []byte
+	PaymentNo, Key string
+}
+
 // Notice verifies and stores a provider's callback. It may be acknowledged only if the error is nil.
 // A notice that cannot be verified is an Invalid fault.
-func (s *Service) Notice(ctx context.Context, from provider.Provider, body []byte) (outcome order.Outcome, err error) {
-	e, err := from.ReadNotice(body)
+func (s *Service) Notice(ctx context.Context, from provider.Provider, c Callback) (outcome order.Outcome, err error) {
+	e, err := from.ReadNotice(c.Body)
+	if err == nil && e.Signal == order.Hint {
+		e.PaymentNo, err = c.PaymentNo, s.checkAddress(ctx, c, e)
+	}
+	if why, rejected := errors.AsType[provider.Rejection](err); rejected {
+		err = cmp.Or(s.rejections.Record(ctx, from.Name(), why), error(fault.New(fault.Invalid, "rejection."+why.Reason)))
+	}
 	if err != nil {
-		why, _ := errors.AsType[provider.Rejection](err)
-		return order.Refused, cmp.Or(s.rejections.Record(ctx, from.Name(), why), error(fault.New(fault.Invalid, "rejection."+why.Reason)))
+		return order.Refused, err
 	}
 	e.Source = order.FromNotice
 	err = s.db.InTx(ctx, func(tx *postgres.Tx) error {
@@ -38,6 +50,18 @@ func (s *Service) Notice(ctx context.Context, from provider.Provider, body []byt
 		return order.Refused, fmt.Errorf("store the notice of payment %s: %w", e.PaymentNo, err)
 	}
 	return outcome, nil
+}
+
+// checkAddress rejects a hint unless it came to the address that its provider was given. Nothing in its body is used.
+func (s *Service) checkAddress(ctx context.Context, c Callback, hint order.Evidence) error {
+	o, err := orderdb.ByPayment(ctx, s.db, c.PaymentNo)
+	if err != nil && !fault.Is(err, fault.NotFound) {
+		return err
+	}
+	if err != nil || o.Payment(c.PaymentNo).Provider != hint.Provider || subtle.ConstantTimeCompare([]byte(c.Key), []byte(hintKey(o, c.PaymentNo))) != 1 {
+		return provider.Rejection{Reason: provider.WrongAddress, PaymentNo: provider.Clean(c.PaymentNo), Digest: hint.Digest}
+	}
+	return nil
 }
 
 func keepUnmatched(ctx context.Context, tx *postgres.Tx, e order.Evidence) error {

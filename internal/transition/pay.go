@@ -14,63 +14,86 @@ import (
 	"paydesk/internal/queue"
 )
 
-// Started is a live payment, and where the buyer pays it.
-type Started struct {
-	Payment order.Payment
-	PayURL  string
-	// New is false if the order already had this payment.
-	New bool
+// NewPayment is how the buyer wants to pay. A method that takes no phone number ignores it.
+type NewPayment struct {
+	order.Method
+	Phone string `json:"phone"`
 }
 
-// CheckoutURL is the buyer's page for an order.
-func (s *Service) CheckoutURL(o *order.Order) string { return s.publicURL + "/pay/" + o.Token }
-
-// Pay starts a payment. While one is live, it gives that one again, whatever method is asked for.
-func (s *Service) Pay(ctx context.Context, orderID int64, method order.Method, source order.Source, actor string) (started Started, err error) {
-	chosen, err := s.offering(method)
+// Pay starts a payment, and calls nobody. While one is live it is kept, whatever method is asked for, and started is false.
+func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source order.Source, actor string) (o *order.Order, started bool, err error) {
+	chosen, offer, err := s.offering(n.Method)
 	if err != nil {
-		return started, err
+		return nil, false, err
 	}
-	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+	var phone string
+	if offer.ReadPhone != nil && n.Phone != "" {
+		if phone, err = offer.ReadPhone(n.Phone); err != nil {
+			return nil, false, err
+		}
+	}
+	o, err = s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		o := chain.Order
 		d := order.Decide(chain, order.Evidence{Signal: order.Start}, tx.Now)
 		if d.Outcome == order.Refused {
 			return notPayable(o)
 		}
-		if started.New = d.Outcome == order.Applied; !started.New {
+		if started = d.Outcome == order.Applied; !started {
 			return nil
 		}
 		if err := chosen.Accept(o.Amount); err != nil {
 			return err
 		}
 		p := order.Payment{
-			No: newNumber("PM", tx.Now), Method: method, Account: chosen.Account(), State: order.PaymentProcessing,
+			No: newNumber("PM", tx.Now), Method: n.Method, Phone: phone, Account: chosen.Account(), State: order.PaymentProcessing,
 			Amount: o.Minor, CreatedAt: tx.Now, ExpiresAt: chosen.Deadline(tx.Now, o.ExpiresAt),
 		}
 		p.NextQueryAt = order.NextQuery(o, &p, tx.Now)
+		var jobs []queue.Job
+		if _, inBackground := chosen.(provider.Starter); inBackground {
+			p.State, p.NextQueryAt, jobs = order.PaymentQueued, tx.Now, []queue.Job{queue.Advance{OrderID: o.ID}}
+		}
 		insertPayment(tx, o, p)
 		o.State = d.State
 		saveOrder(tx, o)
 		orderdb.Append(tx, o.ID, order.Event{
 			Kind: d.Event, Source: source, Actor: actor, PaymentNo: p.No, State: o.State,
-			Detail: order.Detail{Provider: p.Provider, Method: method},
+			Detail: order.Detail{Provider: p.Provider, Method: n.Method},
 		})
+		return s.outbox.Add(ctx, tx, jobs...)
+	})
+	return o, started, err
+}
+
+// send makes one call to start a queued payment. Of the workers that try at once, one gets the claim.
+func (s *Service) send(ctx context.Context, orderID int64, paymentNo string) error {
+	var claim order.Decision
+	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+		if claim = order.Decide(chain, order.Evidence{Signal: order.Send, PaymentNo: paymentNo}, tx.Now); claim.Outcome == order.Applied {
+			*chain.Order.Payment(paymentNo) = claim.Payment
+			savePayment(tx, &claim.Payment)
+		}
+		saveOrder(tx, chain.Order)
 		return nil
 	})
-	if err != nil {
-		return started, err
+	if err == nil && claim.Outcome == order.Applied {
+		_, _, err = s.ask(ctx, o, claim.Payment, order.FromStart, asker{})
 	}
+	return err
+}
 
-	started.Payment = *o.LivePayment()
-	bound := s.boundProvider(&started.Payment)
-	if bound == nil {
-		return started, fault.New(fault.Conflict, "other_account")
+// Prompt brings forward the query of a live payment, as the buyer's Return or Check. Most calls change nothing, and take no lock.
+func (s *Service) Prompt(ctx context.Context, o *order.Order, signal order.Signal) error {
+	live := o.LivePayment()
+	if live == nil {
+		return nil
 	}
-	checkout := s.CheckoutURL(o)
-	started.PayURL, err = bound.PayURL(o, &started.Payment, provider.Links{
-		Notify: s.publicURL + "/callbacks/" + bound.Name(), Return: checkout + "/return", Checkout: checkout,
-	})
-	return started, err
+	e := order.Evidence{Signal: signal, Source: order.FromBuyer, PaymentNo: live.No}
+	if order.Decide(order.Chain{Order: o}, e, s.db.Now()).Event == "" {
+		return nil
+	}
+	_, _, err := s.answered(ctx, o.ID, e)
+	return err
 }
 
 func notPayable(o *order.Order) error {
@@ -80,26 +103,42 @@ func notPayable(o *order.Order) error {
 	return fault.New(fault.Conflict, "order_is_"+string(o.State))
 }
 
+// Offers lists the ways in which an order can be paid.
+func (s *Service) Offers(o *order.Order) (offers []provider.Offer) {
+	for _, p := range s.providers {
+		if p.Accept(o.Amount) == nil {
+			offers = append(offers, p.Offers()...)
+		}
+	}
+	return offers
+}
+
+// InApp reports whether the buyer approves in an app, so that the method has no cashier.
+func (s *Service) InApp(method order.Method) bool {
+	_, offer, _ := s.offering(method)
+	return offer.ReadPhone != nil
+}
+
 // offering finds the provider that offers a method, or names the field that none of them takes.
-func (s *Service) offering(method order.Method) (provider.Provider, error) {
+func (s *Service) offering(method order.Method) (provider.Provider, provider.Offer, error) {
 	chosen := s.provider(method.Provider)
 	if chosen == nil {
-		return nil, fault.Field("provider", "no_provider", postgres.Excerpt(method.Provider, 40))
+		return nil, provider.Offer{}, fault.Field("provider", "no_provider", postgres.Excerpt(method.Provider, 40))
 	}
 	var names, terms []string
-	for _, offered := range chosen.Methods() {
-		if offered == method {
-			return chosen, nil
+	for _, offer := range chosen.Offers() {
+		if offer.Method == method {
+			return chosen, offer, nil
 		}
-		names = append(names, offered.Name)
-		if offered.Name == method.Name {
-			terms = append(terms, strconv.Itoa(offered.Instalments))
+		names = append(names, offer.Name)
+		if offer.Name == method.Name {
+			terms = append(terms, strconv.Itoa(offer.Instalments))
 		}
 	}
 	if terms != nil {
-		return nil, fault.Field("instalments", "one_of", strings.Join(terms, ", "))
+		return nil, provider.Offer{}, fault.Field("instalments", "one_of", strings.Join(terms, ", "))
 	}
-	return nil, fault.Field("method", "one_of", strings.Join(slices.Compact(names), ", "))
+	return nil, provider.Offer{}, fault.Field("method", "one_of", strings.Join(slices.Compact(names), ", "))
 }
 
 // boundProvider is the provider that knows the payment. Another account would wrongly say "not found".
@@ -108,23 +147,4 @@ func (s *Service) boundProvider(p *order.Payment) provider.Provider {
 		return found
 	}
 	return nil
-}
-
-// BuyerReturned queues one query for the live payment, the first time that the buyer comes back from it.
-func (s *Service) BuyerReturned(ctx context.Context, o *order.Order) error {
-	if live := o.LivePayment(); live == nil || live.Returned {
-		return nil
-	}
-	_, err := s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
-		live := chain.Order.LivePayment()
-		if live == nil || live.Returned {
-			return nil
-		}
-		live.Returned, live.NextQueryAt = true, tx.Now
-		savePayment(tx, live)
-		saveOrder(tx, chain.Order)
-		orderdb.Append(tx, o.ID, order.Event{Kind: order.BuyerReturned, Source: order.FromBuyer, PaymentNo: live.No})
-		return s.outbox.Add(ctx, tx, queue.Advance{OrderID: o.ID})
-	})
-	return err
 }

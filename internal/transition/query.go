@@ -9,6 +9,7 @@ import (
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
+	"paydesk/internal/provider"
 	"paydesk/internal/queue"
 )
 
@@ -18,7 +19,7 @@ func ClaimDue(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, err
 		SELECT id FROM orders WHERE due_at <= ?0 ORDER BY due_at LIMIT ?2 FOR NO KEY UPDATE SKIP LOCKED)) RETURNING id AS order_id`)
 }
 
-// Advance does what the timers owe an order: due refunds and queries, closing at the provider what we no longer
+// Advance does what the timers owe an order: due refunds, starts and queries, closing at the provider what we no longer
 // want paid, and expiry.
 func (s *Service) Advance(ctx context.Context, orderID int64) error {
 	o, err := orderdb.ByID(ctx, s.db, orderID)
@@ -38,11 +39,7 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 			continue
 		}
 		queried = true
-		after, answer, err := s.ask(ctx, o, p, order.FromQuery, asker{})
-		if err == nil && answer == order.SaysWaiting && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
-			_, _, err = s.closeAtProvider(ctx, o, p, asker{})
-		}
-		if err != nil {
+		if err := s.watch(ctx, o, p); err != nil {
 			return err
 		}
 	}
@@ -57,6 +54,23 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 		return err
 	})
 	return err
+}
+
+// watch starts a payment that is queued, and otherwise queries it, and closes it if the order no longer wants it.
+func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) error {
+	if p.State == order.PaymentQueued && o.WantsMoney(s.db.Now()) {
+		return s.send(ctx, o.ID, p.No)
+	}
+	after, answer, err := s.ask(ctx, o, p, order.FromQuery, asker{})
+	if err == nil && stoppable(answer) && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
+		_, _, err = s.closeAtProvider(ctx, after, *after.Payment(p.No), asker{})
+	}
+	return err
+}
+
+// stoppable reports whether an answer leaves a payment that takes a close call to end.
+func stoppable(answer order.Signal) bool {
+	return answer == order.SaysWaiting || answer == order.SaysUnsent
 }
 
 // Requery asks the provider now about an order's unfinished refunds, and about its payments that are
@@ -101,26 +115,29 @@ type asker struct {
 // call makes the call that source names, about a payment or about one of its refunds.
 func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r *order.Refund, source order.Source, by asker) (e order.Evidence) {
 	askedAt := s.db.Now()
-	switch bound := s.boundProvider(p); {
+	bound := s.boundProvider(p)
+	switch starter, starts := bound.(provider.Starter); {
 	case bound == nil:
 		e = order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No, Problem: "this server is not set up for the payment's merchant account"}
+	case source == order.FromStart && starts:
+		e = starter.Start(ctx, o, p, s.links(o, p))
 	case source == order.FromClose:
 		e = bound.Close(ctx, p)
 	case source == order.FromRefund:
-		e = bound.Refund(ctx, p, r.No, o.Sum(r.Amount))
+		e = bound.Refund(ctx, p, r)
 	case source == order.FromRefundQuery:
-		e = bound.QueryRefund(ctx, p, r.No, o.Sum(r.Amount))
+		e = bound.QueryRefund(ctx, p, r)
 	default:
 		e = bound.Query(ctx, p)
 	}
 	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling = source, by.actor, askedAt, by.cancelling, by.settling
-	if r != nil {
+	if e.Reference = cmp.Or(e.Reference, p.Reference); r != nil {
 		e.RefundNo = r.No
 	}
 	return e
 }
 
-// ask makes one call about a payment, a query or a close, and applies the answer.
+// ask makes one call about a payment, a start, a query or a close, and applies the answer.
 func (s *Service) ask(ctx context.Context, o *order.Order, p order.Payment, source order.Source, by asker) (*order.Order, order.Signal, error) {
 	after, e, err := s.answered(ctx, o.ID, s.call(ctx, o, &p, nil, source, by))
 	return after, e.Signal, err

@@ -3,7 +3,6 @@ package transition
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"paydesk/internal/cases"
 	"paydesk/internal/fault"
@@ -141,17 +140,4 @@ func (s *Service) Attach(ctx context.Context, tx *postgres.Tx, chain order.Chain
 		_, err = s.apply(ctx, tx, chain, paid)
 	}
 	return err
-}
-
-// reissueLifetime leaves time for a link sent by support to be read.
-const reissueLifetime = 24 * time.Hour
-
-// Reissue makes a new order, at the catalog's price, that replaces an expired one. If the user already
-// has an unfinished order for the product, it gives that one instead.
-func (s *Service) Reissue(ctx context.Context, old *order.Order, actor string) (*order.Order, error) {
-	o, _, err := s.Create(ctx, order.FromStaff, actor, NewOrder{
-		UserID: old.UserID, SKU: old.SKU, Email: old.Email, ReturnURL: old.ReturnURL,
-		ExpiresIn: int64(reissueLifetime.Seconds()), Replaces: &old.No,
-	})
-	return o, err
 }

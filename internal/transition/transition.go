@@ -11,6 +11,7 @@ import (
 	"paydesk/internal/cases"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/inbox"
+	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
@@ -22,14 +23,15 @@ import (
 type Service struct {
 	db         *postgres.DB
 	outbox     *queue.Outbox
+	messages   *notify.Service
 	providers  []provider.Provider
 	publicURL  string
 	rejections *inbox.Recorder
 }
 
 // New makes the service. Links to us start with publicURL.
-func New(db *postgres.DB, outbox *queue.Outbox, providers []provider.Provider, publicURL string) *Service {
-	return &Service{db: db, outbox: outbox, providers: providers, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
+func New(db *postgres.DB, outbox *queue.Outbox, messages *notify.Service, providers []provider.Provider, publicURL string) *Service {
+	return &Service{db: db, outbox: outbox, messages: messages, providers: providers, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
 }
 
 // Providers lists the providers that are set up.
@@ -51,7 +53,9 @@ func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain,
 	if d.Event == "" {
 		return d.Outcome, nil
 	}
+	was, refunded := o.State, o.Refunded().Minor
 	record(tx, o, e, d)
+	s.announce(tx, o, was, refunded)
 
 	var jobs []queue.Job
 	if d.Payment.NextQueryAt.Equal(tx.Now) {
@@ -68,10 +72,23 @@ func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain,
 	return d.Outcome, cmp.Or(s.followUp(ctx, tx, chain), s.outbox.Add(ctx, tx, jobs...))
 }
 
+// announce tells the merchant and the buyer what has changed since the order had that state and those refunds.
+func (s *Service) announce(tx *postgres.Tx, o *order.Order, was order.State, refunded int64) {
+	if o.State == order.Paid && was != order.Paid {
+		s.messages.Order(tx, o, notify.Paid)
+	}
+	if o.Refunded().Minor > refunded {
+		s.messages.Order(tx, o, notify.Refunded)
+	}
+	if o.State == order.Closed && was != order.Closed {
+		s.messages.Order(tx, o, notify.Closed)
+	}
+}
+
 // record writes a decision: its event, what it changed, and its case.
 func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision) {
 	orderdb.Append(tx, o.ID, eventFor(o, e, d))
-	changed := d.State != o.State || d.Outcome != order.Duplicate || e.Source != order.FromNotice
+	changed := d.State != o.State || d.Outcome != order.Duplicate || e.Source != order.FromNotice || e.Signal == order.Hint
 	o.State, o.Reason = d.State, d.Reason
 	if e.Source == order.FromQuery {
 		o.LastQueryAt = tx.Now
@@ -147,15 +164,16 @@ func saveOrder(tx *postgres.Tx, o *order.Order) {
 
 func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 	o.Payments = append(o.Payments, p)
-	tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, state, amount, created_at, expires_at, next_query_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.State, p.Amount, p.CreatedAt, p.ExpiresAt, postgres.Time(p.NextQueryAt))
+	tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, phone, state, amount, created_at, expires_at, next_query_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.Phone, p.State, p.Amount, p.CreatedAt, p.ExpiresAt, postgres.Time(p.NextQueryAt))
 }
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET state = ?, trade_no = ?, amount = ?, reported = ?, outside = ?, foreign_total = ?, notices = ?, queries = ?, unknowns = ?, returned = ?, 
-		paid_at = ?, next_query_at = ? WHERE payment_no = ?`,
-		p.State, p.TradeNo, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns, p.Returned, postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
+	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
+		sends, sent_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
+		p.State, p.TradeNo, p.Reference, p.PayURL, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
+		p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 
 // locked runs work on an order's locked chain, and gives the order as work left it.

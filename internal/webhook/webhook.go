@@ -30,9 +30,10 @@ const (
 
 // Sender posts to the merchant's one receiver.
 type Sender struct {
-	url    string
-	signer *standardwebhooks.Webhook
-	client *http.Client
+	url string
+	// signers has one for each secret, so that the receiver can change over at any moment of a rotation.
+	signers []*standardwebhooks.Webhook
+	client  *http.Client
 }
 
 // New checks the settings. With none, every attempt fails and says so.
@@ -43,31 +44,49 @@ func New(c config.Webhook) (*Sender, error) {
 	if _, ok := config.WebURL(c.URL); !ok {
 		return nil, errors.New("CONSOLE_WEBHOOK_URL must be an http or https URL when CONSOLE_WEBHOOK_SECRET is set")
 	}
-	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(c.Secret, "whsec_"))
-	if err != nil || len(key) < minSecretBytes {
-		return nil, fmt.Errorf("CONSOLE_WEBHOOK_SECRET must be whsec_ and then at least %d random bytes in base64", minSecretBytes)
+	sender := &Sender{url: c.URL, client: outbound.NewClient(Timeout)}
+	for secret := range strings.FieldsSeq(strings.ReplaceAll(c.Secret, ",", " ")) {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+		if err != nil || len(key) < minSecretBytes {
+			return nil, errSecret
+		}
+		signer, err := standardwebhooks.NewWebhookRaw(key)
+		if err != nil {
+			return nil, err
+		}
+		sender.signers = append(sender.signers, signer)
 	}
-	signer, err := standardwebhooks.NewWebhookRaw(key)
-	return &Sender{url: c.URL, signer: signer, client: outbound.NewClient(Timeout)}, err
+	if !sender.Configured() {
+		return nil, errSecret
+	}
+	return sender, nil
 }
+
+var errSecret = fmt.Errorf("CONSOLE_WEBHOOK_SECRET must be whsec_ and then at least %d random bytes in base64", minSecretBytes)
+
+// Configured reports whether there is a receiver.
+func (s *Sender) Configured() bool { return s.signers != nil }
 
 // Result is how one attempt went.
 type Result struct {
 	// Code is the receiver's status, such as "HTTP 503"; empty if it gave none.
 	Code string
-	// Problem is empty on success.
-	Problem string
+	// Problem is empty on success, and Reply is then the start of what the receiver answered.
+	Problem, Reply string
 }
 
 // Send makes one attempt. Only a 2xx answer is success.
 func (s *Sender) Send(ctx context.Context, id string, body []byte) Result {
-	if s.signer == nil {
+	if !s.Configured() {
 		return Result{Problem: "no receiver is set up: CONSOLE_WEBHOOK_URL is empty"}
 	}
 	now := time.Now()
-	signature, err := s.signer.Sign(id, now, body)
-	if err != nil {
-		return Result{Problem: err.Error()}
+	signatures := make([]string, len(s.signers))
+	for i, signer := range s.signers {
+		var err error
+		if signatures[i], err = signer.Sign(id, now, body); err != nil {
+			return Result{Problem: err.Error()}
+		}
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
 	if err != nil {
@@ -76,7 +95,7 @@ func (s *Sender) Send(ctx context.Context, id string, body []byte) Result {
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	request.Header.Set(standardwebhooks.HeaderWebhookSignature, strings.Join(signatures, " "))
 	reply, err := s.client.Do(request)
 	if err != nil {
 		return Result{Problem: outbound.Describe(err)}
@@ -84,9 +103,9 @@ func (s *Sender) Send(ctx context.Context, id string, body []byte) Result {
 	defer func() { _ = reply.Body.Close() }()
 	excerpt, _ := io.ReadAll(io.LimitReader(reply.Body, excerptBytes))
 
-	result := Result{Code: "HTTP " + strconv.Itoa(reply.StatusCode)}
+	result := Result{Code: "HTTP " + strconv.Itoa(reply.StatusCode), Reply: strings.TrimSpace(postgres.Excerpt(string(excerpt), excerptBytes))}
 	if reply.StatusCode/100 != 2 {
-		result.Problem = strings.TrimSpace(result.Code + " " + postgres.Excerpt(string(excerpt), excerptBytes))
+		result.Problem, result.Reply = strings.TrimSpace(result.Code+" "+result.Reply), ""
 	}
 	return result
 }

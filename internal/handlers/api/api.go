@@ -2,6 +2,7 @@
 package api
 
 import (
+	_ "embed"
 	"encoding/json"
 	"errors"
 	"io"
@@ -43,6 +44,18 @@ func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service)
 	route(http.MethodPost, "/orders/{order_no}/close", a.closeOrder)
 	route(http.MethodPut, "/products/{sku}", a.putProduct)
 	route(http.MethodGet, "/users/{user_id}/balance", a.balance)
+	route(http.MethodGet, "/users/{user_id}/orders", a.listOrders)
+	router.HandleFunc("/api/v1/openapi.json", describe).Methods(http.MethodGet)
+}
+
+//go:embed openapi.json
+var description []byte
+
+// describe needs no key, and may be read from any site, so that API tools can load it.
+func describe(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	_, _ = w.Write(description)
 }
 
 func (a api) withKey(handle func(*http.Request, authz.Actor) (reply, error)) http.HandlerFunc {
@@ -59,44 +72,13 @@ func (a api) withKey(handle func(*http.Request, authz.Actor) (reply, error)) htt
 		}
 		switch {
 		case err != nil:
-			Fail(w, r, err)
+			web.Problem(w, r, err)
 		case answer.created:
-			write(w, http.StatusCreated, "application/json", answer.body)
+			web.JSON(w, http.StatusCreated, answer.body)
 		default:
-			write(w, http.StatusOK, "application/json", answer.body)
+			web.JSON(w, http.StatusOK, answer.body)
 		}
 	}
-}
-
-// problem is an RFC 9457 document.
-type problem struct {
-	Type      string `json:"type"`
-	Title     string `json:"title"`
-	Status    int    `json:"status"`
-	Detail    string `json:"detail"`
-	Code      string `json:"code"`
-	Field     string `json:"field,omitempty"`
-	RequestID string `json:"request_id"`
-}
-
-// Fail answers with a problem document.
-func Fail(w http.ResponseWriter, r *http.Request, err error) {
-	why, status := web.Explain(w, r, err)
-	if status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	write(w, status, "application/problem+json", problem{
-		Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: why.Error(),
-		Code: why.Key, Field: why.Field, RequestID: w.Header().Get(web.RequestIDHeader),
-	})
-}
-
-func write(w http.ResponseWriter, status int, contentType string, body any) {
-	w.Header().Set("Content-Type", contentType)
-	w.WriteHeader(status)
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(body) // The client has gone if this fails.
 }
 
 // decode refuses unknown fields: a misspelt one would otherwise be sold as nothing.

@@ -10,6 +10,7 @@ type orderBody struct {
 	OrderNo        string         `json:"order_no"`
 	UserID         string         `json:"user_id"`
 	SKU            string         `json:"sku"`
+	Name           string         `json:"name"`
 	ProductVersion int            `json:"product_version"`
 	State          order.State    `json:"state"`
 	Reason         order.Reason   `json:"reason,omitempty"`
@@ -27,11 +28,17 @@ type orderBody struct {
 	Deliveries     []deliveryBody `json:"deliveries"`
 }
 
+type orderListBody struct {
+	Orders     []orderBody `json:"orders"`
+	NextCursor *string     `json:"next_cursor"`
+}
+
 type paymentBody struct {
 	PaymentNo string `json:"payment_no"`
 	order.Method
 	State   order.PaymentState `json:"state"`
 	TradeNo string             `json:"provider_trade_no,omitempty"`
+	Failure string             `json:"failure_code,omitempty"`
 	PayURL  string             `json:"pay_url,omitempty"`
 }
 
@@ -49,13 +56,17 @@ type deliveryBody struct {
 
 func (a api) orderBody(o *order.Order) orderBody {
 	body := orderBody{
-		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
+		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Name: o.Name, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
 		Amount: o.Minor, Currency: o.Currency, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
 		Replaces: o.Replaces, CreatedAt: instant(o.CreatedAt), ExpiresAt: instant(o.ExpiresAt), PaidAt: instant(o.PaidAt),
 		ReplacedBy: o.ReplacedBy, Payments: []paymentBody{}, Refunds: []refundBody{}, Deliveries: []deliveryBody{},
 	}
 	for _, p := range o.Payments {
-		body.Payments = append(body.Payments, newPaymentBody(p))
+		payment := newPaymentBody(p)
+		if p.Live() && o.Payable(a.db.Now()) {
+			payment.PayURL = p.PayURL
+		}
+		body.Payments = append(body.Payments, payment)
 	}
 	for _, r := range o.Refunds {
 		body.Refunds = append(body.Refunds, refundBody{RefundNo: r.No, PaymentNo: r.PaymentNo, Amount: r.Amount, State: r.State})
@@ -67,7 +78,7 @@ func (a api) orderBody(o *order.Order) orderBody {
 }
 
 func newPaymentBody(p order.Payment) paymentBody {
-	return paymentBody{PaymentNo: p.No, Method: p.Method, State: p.State, TradeNo: p.TradeNo}
+	return paymentBody{PaymentNo: p.No, Method: p.Method, State: p.State, TradeNo: p.TradeNo, Failure: p.Failure}
 }
 
 // instant is a time in whole seconds and UTC, or null.

@@ -11,6 +11,7 @@ import (
 	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
+	"paydesk/internal/search"
 	"paydesk/internal/transition"
 )
 
@@ -53,18 +54,34 @@ func (a api) getOrder(r *http.Request, _ authz.Actor) (reply, error) {
 }
 
 func (a api) pay(r *http.Request, key authz.Actor) (reply, error) {
-	var method order.Method
-	if err := decode(r, &method); err != nil {
+	var wanted transition.NewPayment
+	if err := decode(r, &wanted); err != nil {
 		return reply{}, err
 	}
 	o, err := a.namedOrder(r)
 	if err != nil {
 		return reply{}, err
 	}
-	started, err := a.transitions.Pay(r.Context(), o.ID, method, order.FromMerchant, key.Email)
-	body := newPaymentBody(started.Payment)
-	body.PayURL = started.PayURL
-	return reply{body: body, created: started.New}, err
+	o, started, err := a.transitions.Pay(r.Context(), o.ID, wanted, order.FromMerchant, key.Email)
+	if err != nil {
+		return reply{}, err
+	}
+	body := newPaymentBody(*o.LivePayment())
+	body.PayURL, err = a.transitions.NextURL(o, o.LivePayment())
+	return reply{body: body, created: started}, err
+}
+
+func (a api) listOrders(r *http.Request, _ authz.Actor) (reply, error) {
+	get := web.Filters(r)
+	page, err := search.OrdersOfUser(r.Context(), a.db, web.Path(r, "user_id"), order.State(get("state")), get("cursor"), get("limit"))
+	body := orderListBody{Orders: make([]orderBody, len(page.Rows))}
+	for i, o := range page.Rows {
+		body.Orders[i] = a.orderBody(o)
+	}
+	if page.Next != "" {
+		body.NextCursor = &page.Next
+	}
+	return reply{body: body}, err
 }
 
 func (a api) closeOrder(r *http.Request, key authz.Actor) (reply, error) {

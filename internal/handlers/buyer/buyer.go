@@ -1,11 +1,8 @@
-// Package buyer serves the pages behind an order's checkout link. They need no JavaScript.
+// Package buyer serves the pages behind an order's checkout link. They need no JavaScript, and call no provider.
 package buyer
 
 import (
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gorilla/mux"
@@ -24,98 +21,125 @@ type site struct {
 	transitions *transition.Service
 	zone        *time.Location
 	secure      bool
-	pages       web.Pages
 }
 
-type view struct {
-	L     i18n.Locale
-	Order *order.Order
-	// Status names the message of the status page.
-	Status  string
-	Methods []order.Method
-	Problem string
+var pages = web.LoadPages("buyer")
+
+// visit is one request for an order. Every view embeds it.
+type visit struct {
+	L i18n.Locale
+	order.Chain
+	Stage Stage
+	// InApp is set if the live payment is approved in an app.
+	InApp bool
+	// Refresh is the seconds until the page loads itself again, or 0.
+	Refresh int
+
+	w http.ResponseWriter
+	r *http.Request
 }
 
-// Mount adds the routes.
-func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service, zone *time.Location, secure bool) {
-	s := site{db: db, transitions: transitions, zone: zone, secure: secure, pages: web.LoadPages("buyer")}
-	router.Handle("/pay/{token}", s.handle(s.checkout)).Methods(http.MethodGet)
-	router.Handle("/pay/{token}", s.handle(s.pay)).Methods(http.MethodPost)
-	router.Handle("/pay/{token}/return", s.handle(s.returned)).Methods(http.MethodGet)
-	router.Handle("/pay/{token}/status", s.handle(s.status)).Methods(http.MethodGet)
+// Mount adds the routes, and gives the answer to any other address under /pay.
+func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service, zone *time.Location, secure bool) http.HandlerFunc {
+	s := site{db: db, transitions: transitions, zone: zone, secure: secure}
+	route := func(method, path string, page func(*visit) error) {
+		router.Handle("/pay/{token}"+path, s.handle(page)).Methods(method)
+	}
+	route(http.MethodGet, "", s.checkout)
+	route(http.MethodPost, "", s.pay)
+	route(http.MethodGet, "/return", s.prompt(order.Return))
+	route(http.MethodGet, "/check", s.prompt(order.Check))
+	route(http.MethodPost, "/again", s.again)
+	route(http.MethodGet, "/status.json", s.status)
+	for _, page := range []string{waitingPage, successPage, failurePage, expiredPage} {
+		route(http.MethodGet, "/"+page, s.show(page))
+	}
+	return s.handle(nil) // With no token, no order is found.
 }
 
-func (s site) handle(page func(http.ResponseWriter, *http.Request, view) error) http.HandlerFunc {
+func (s site) handle(page func(*visit) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		// No form-action: the form ends at the provider's cashier, wherever that redirects.
 		w.Header().Set("Content-Security-Policy", web.ContentPolicy)
-		v := view{L: i18n.Locale{Language: web.Language(w, r, s.secure), Zone: s.zone, Now: s.db.Now()}}
-		var err error
-		if v.Order, err = orderdb.ByToken(r.Context(), s.db, web.Path(r, "token")); err == nil {
-			err = page(w, r, v)
+		w.Header().Set("Referrer-Policy", "no-referrer")
+		if wantsJSON(r) {
+			// The token is the only credential, so the merchant's app may be on any site.
+			w.Header().Set("Access-Control-Allow-Origin", "*")
+		}
+		v := &visit{L: i18n.Locale{Language: web.Language(w, r, s.secure), Zone: s.zone, Now: s.db.Now()}, w: w, r: r}
+		err := s.load(v)
+		if err == nil {
+			err = page(v)
 		}
 		if err != nil {
-			why, status := web.Explain(w, r, err)
-			v.Problem = why.In(v.L.Language)
-			_ = s.pages.Render(w, status, v.L.Language, "error", v)
+			v.fail(err)
 		}
 	}
 }
 
-func toStatus(w http.ResponseWriter, o *order.Order) error {
-	web.SeeOther(w, "/pay/"+o.Token+"/status")
+func (s site) load(v *visit) (err error) {
+	if v.Chain, err = orderdb.ByToken(v.r.Context(), s.db, web.Path(v.r, "token")); fault.Is(err, fault.NotFound) {
+		return fault.New(fault.NotFound, "no_link")
+	} else if err != nil {
+		return err
+	}
+	live := v.Order.LivePayment()
+	v.InApp = live != nil && s.transitions.InApp(live.Method)
+	v.Stage = stageOf(v.Chain, v.InApp, v.L.Now)
 	return nil
 }
 
-func (s site) checkout(w http.ResponseWriter, r *http.Request, v view) error {
-	if !v.Order.Payable(v.L.Now) {
-		return toStatus(w, v.Order)
+func (v *visit) fail(err error) {
+	if wantsJSON(v.r) {
+		web.Problem(v.w, v.r, err)
+		return
 	}
-	for _, p := range s.transitions.Providers() {
-		if p.Accept(v.Order.Amount) == nil {
-			v.Methods = append(v.Methods, p.Methods()...)
+	why, status := web.Explain(v.w, v.r, err)
+	v.Refresh = 0
+	_ = v.render(status, "error", struct {
+		*visit
+		Problem, RequestID string
+	}{v, why.In(v.L.Language), v.w.Header().Get(web.RequestIDHeader)})
+}
+
+func (v *visit) render(status int, page string, view any) error {
+	return pages.Render(v.w, status, v.L.Language, page, view)
+}
+
+func (v *visit) redirect(location string) error {
+	web.SeeOther(v.w, location)
+	return nil
+}
+
+// toStatus leaves it to the waiting page to say where the order stands now.
+func (v *visit) toStatus() error { return v.redirect(v.Order.BuyerPath() + "/" + waitingPage) }
+
+// prompt proves nothing, whatever the provider put in the address. At most it brings the next query forward.
+func (s site) prompt(signal order.Signal) func(*visit) error {
+	return func(v *visit) error {
+		if err := s.transitions.Prompt(v.r.Context(), v.Order, signal); err != nil {
+			return err
+		}
+		return v.toStatus()
+	}
+}
+
+// again leads from an expired order to its replacement, and makes one if the buyer may have it.
+func (s site) again(v *visit) error {
+	for _, other := range v.Others {
+		if other.Replaces == v.Order.No {
+			return v.redirect(other.BuyerPath())
 		}
 	}
-	// A cashier for phones stands in for the one for computers, on a phone.
-	otherDevice := "wap"
-	if strings.Contains(r.UserAgent(), "Mobi") {
-		otherDevice = "page"
+	if !v.Renewable(v.L.Now) {
+		return v.toStatus()
 	}
-	v.Methods = slices.DeleteFunc(v.Methods, func(m order.Method) bool { return m.Name == otherDevice })
-	return s.pages.Render(w, http.StatusOK, v.L.Language, "checkout", v)
-}
-
-func (s site) pay(w http.ResponseWriter, r *http.Request, v view) error {
-	if err := web.ParseForm(r); err != nil {
+	fresh, err := s.transitions.Reissue(v.r.Context(), v.Order, "")
+	switch {
+	case fault.Is(err, fault.Conflict):
+		return v.toStatus()
+	case err != nil:
 		return err
 	}
-	var method order.Method
-	_, _ = fmt.Sscan(r.PostForm.Get("method"), &method.Provider, &method.Name, &method.Instalments) // Pay names what is wrong.
-	started, err := s.transitions.Pay(r.Context(), v.Order.ID, method, order.FromBuyer, "")
-	if fault.Is(err, fault.Conflict) {
-		return toStatus(w, v.Order)
-	}
-	if err == nil {
-		web.SeeOther(w, started.PayURL)
-	}
-	return err
-}
-
-// returned proves nothing, whatever the provider put in the address. It only brings the next query forward.
-func (s site) returned(w http.ResponseWriter, r *http.Request, v view) error {
-	if err := s.transitions.BuyerReturned(r.Context(), v.Order); err != nil {
-		return err
-	}
-	return toStatus(w, v.Order)
-}
-
-func (s site) status(w http.ResponseWriter, _ *http.Request, v view) error {
-	v.Status = string(v.Order.State)
-	if v.Order.Received().Minor > 0 && v.Order.Held() == 0 {
-		v.Status = "refunded"
-	}
-	if v.Order.State == order.Paying || v.Order.State == order.Review {
-		w.Header().Set("Refresh", "5")
-	}
-	return s.pages.Render(w, http.StatusOK, v.L.Language, "status", v)
+	return v.redirect(fresh.BuyerPath())
 }

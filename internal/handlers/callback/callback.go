@@ -12,13 +12,13 @@ import (
 	"paydesk/internal/transition"
 )
 
-// Mount adds a route for each provider that is set up.
+// Mount adds the routes of each provider that is set up: one for signed notices, and one for each payment's hints.
 func Mount(router *mux.Router, transitions *transition.Service) {
 	for _, from := range transitions.Providers() {
-		router.HandleFunc("/callbacks/"+from.Name(), func(w http.ResponseWriter, r *http.Request) {
+		receive := func(w http.ResponseWriter, r *http.Request) {
 			body, err := io.ReadAll(r.Body)
 			if err == nil {
-				_, err = transitions.Notice(r.Context(), from, body)
+				_, err = transitions.Notice(r.Context(), from, transition.Callback{Body: body, PaymentNo: web.Path(r, "payment_no"), Key: web.Path(r, "key")})
 			}
 			w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 			if err != nil {
@@ -27,6 +27,8 @@ func Mount(router *mux.Router, transitions *transition.Service) {
 				w.WriteHeader(status)
 			}
 			_, _ = io.WriteString(w, from.Answer(err == nil))
-		}).Methods(http.MethodPost)
+		}
+		router.HandleFunc("/callbacks/"+from.Name(), receive).Methods(http.MethodPost)
+		router.HandleFunc("/callbacks/"+from.Name()+"/{payment_no}/{key}", receive).Methods(http.MethodPost)
 	}
 }

@@ -11,6 +11,10 @@ type adminView struct {
 	Keys    []apikey.Key
 }
 
+func (c *Console) revokeKey(v *visit) error {
+	return v.finish(apikey.Revoke(v.ctx(), c.DB, v.Me.Actor, v.id(), ""), "/admin", c.admin)
+}
+
 func (c *Console) admin(v *visit) (err error) {
 	view := adminView{visit: v}
 	if view.Members, err = c.Directory.List(v.ctx(), v.Me.Actor); err != nil {

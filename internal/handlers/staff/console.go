@@ -79,6 +79,7 @@ func (c *Console) Mount(router *mux.Router) {
 	get("/audit", c.audit)
 	get("/audit/export", c.exportAudit)
 	get("/admin", c.admin)
+	post("/admin/keys/{id}/revoke", c.revokeKey)
 	get("/preferences", c.preferences)
 	post("/preferences", c.savePreferences)
 	get("/", c.home)

@@ -4,10 +4,7 @@ package alipay
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"paydesk/internal/config"
@@ -45,15 +42,8 @@ func New(c config.Alipay) (*Client, error) {
 	if c.AppCertFile != "" || c.RootCertFile != "" {
 		required["APP_CERT_FILE"], required["ROOT_CERT_FILE"] = c.AppCertFile, c.RootCertFile
 	}
-	var missing []string
-	for setting, value := range required {
-		if value == "" {
-			missing = append(missing, "CONSOLE_ALIPAY_"+setting)
-		}
-	}
-	if len(missing) > 0 {
-		slices.Sort(missing)
-		return nil, fmt.Errorf("the Alipay settings are incomplete: set %s too", strings.Join(missing, ", "))
+	if err := config.Require("Alipay", "CONSOLE_ALIPAY_", required); err != nil {
+		return nil, err
 	}
 	gateway := cmp.Or(c.Gateway, production)
 	if u, ok := config.WebURL(gateway); !ok || u.RawQuery != "" {
@@ -74,14 +64,17 @@ func (c *Client) Account() string { return account(c.appID, c.sellerID) }
 
 func account(appID, sellerID string) string { return appID + "/" + sellerID }
 
-// Methods implements provider.Provider. Instalments are Huabei's terms.
-func (*Client) Methods() (methods []order.Method) {
-	for _, method := range []string{"page", "wap"} {
+// Offers implements provider.Provider. Instalments are Huabei's terms.
+func (*Client) Offers() (offers []provider.Offer) {
+	for _, cashier := range []struct {
+		name   string
+		device provider.Device
+	}{{"page", provider.Computer}, {"wap", provider.Phone}} {
 		for _, term := range []int{0, 3, 6, 12} {
-			methods = append(methods, order.Method{Provider: name, Name: method, Instalments: term})
+			offers = append(offers, provider.Offer{Method: order.Method{Provider: name, Name: cashier.name, Instalments: term}, Only: cashier.device})
 		}
 	}
-	return methods
+	return offers
 }
 
 // Accept implements provider.Provider.

@@ -15,6 +15,7 @@ import (
 
 	"paydesk/internal/order"
 	"paydesk/internal/outbound"
+	"paydesk/internal/provider"
 )
 
 const (
@@ -58,7 +59,7 @@ func (c *Client) call(ctx context.Context, method string, p *order.Payment, cont
 		return nil, e
 	}
 	reply, err := c.readReply(method, body)
-	e.Code, e.Digest = clean(cmp.Or(reply.Get("sub_code"), reply.Get("code"))), digest(reply, body)
+	e.Code, e.Digest = provider.Clean(cmp.Or(reply.Get("sub_code"), reply.Get("code"))), digest(reply, body)
 	if err != nil {
 		e.Problem = "the reply is not trusted: " + err.Error()
 		return nil, e
@@ -73,7 +74,7 @@ func (c *Client) call(ctx context.Context, method string, p *order.Payment, cont
 		e.Signal = order.SaysNotFound
 		return reply, e
 	}
-	e.TradeNo, e.Problem = clean(reply.Get("trade_no")), clean(cmp.Or(reply.Get("sub_msg"), reply.Get("msg"), "the reply has no result"))
+	e.TradeNo, e.Problem = provider.Clean(reply.Get("trade_no")), provider.Clean(cmp.Or(reply.Get("sub_msg"), reply.Get("msg"), "the reply has no result"))
 	return reply, e
 }
 
@@ -116,7 +117,7 @@ func (c *Client) readReply(method string, body []byte) (url.Values, error) {
 	err := c.verify(result, envelope.Get("sign"))
 	cert := envelope.Get("alipay_cert_sn")
 	if c.appCert != "" && cert != "" && !slices.ContainsFunc(c.trusted, func(k trustedKey) bool { return k.cert == cert }) {
-		err = fmt.Errorf("it names Alipay certificate %s, which is not in CONSOLE_ALIPAY_PUBLIC_KEY_FILE", clean(cert))
+		err = fmt.Errorf("it names Alipay certificate %s, which is not in CONSOLE_ALIPAY_PUBLIC_KEY_FILE", provider.Clean(cert))
 	}
 	return textFields(result), err
 }

@@ -11,7 +11,6 @@ import (
 
 	"paydesk/internal/money"
 	"paydesk/internal/order"
-	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
 )
 
@@ -20,11 +19,11 @@ import (
 func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 	fields, err := url.ParseQuery(string(body))
 	if reason := c.objection(fields, err); reason != "" {
-		return order.Evidence{}, provider.Rejection{Reason: reason, PaymentNo: clean(fields.Get("out_trade_no")), Digest: digest(fields, body)}
+		return order.Evidence{}, provider.Rejection{Reason: reason, PaymentNo: provider.Clean(fields.Get("out_trade_no")), Digest: digest(fields, body)}
 	}
 	e := order.Evidence{
 		Provider: name, Account: account(fields.Get("app_id"), fields.Get("seller_id")),
-		PaymentNo: clean(fields.Get("out_trade_no")), Digest: digest(fields, body),
+		PaymentNo: provider.Clean(fields.Get("out_trade_no")), Digest: digest(fields, body),
 	}
 	readTrade(fields, &e)
 
@@ -32,7 +31,7 @@ func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 	refunded, err := money.Parse(cmp.Or(fields.Get("refund_fee"), "0"), currency)
 	if err != nil || refunded.Minor > 0 || fields.Get("out_biz_no") != "" || fields.Get("gmt_refund") != "" {
 		e.Signal, e.Refunded, e.ProviderAt = order.SaysRefunded, refunded.Minor, readTime(fields.Get("gmt_refund"))
-		e.RefundNo = clean(fields.Get("out_biz_no"))
+		e.RefundNo = provider.Clean(fields.Get("out_biz_no"))
 	}
 	return e, nil
 }
@@ -77,7 +76,7 @@ var statuses = map[string]order.Signal{
 // the other amounts shrink with discounts.
 func readTrade(fields url.Values, e *order.Evidence) {
 	e.Signal, e.Problem = statuses[fields.Get("trade_status")], ""
-	e.Code, e.TradeNo = clean(fields.Get("trade_status")), clean(fields.Get("trade_no"))
+	e.Code, e.TradeNo = provider.Clean(fields.Get("trade_status")), provider.Clean(fields.Get("trade_no"))
 	e.ProviderAt = readTime(cmp.Or(fields.Get("gmt_payment"), fields.Get("send_pay_date")))
 	// An amount that cannot be read stays zero, which matches no order.
 	e.Amount, _ = money.Parse(fields.Get("total_amount"), cmp.Or(fields.Get("trans_currency"), currency))
@@ -103,12 +102,8 @@ func digest(fields url.Values, body []byte) string {
 	var text strings.Builder
 	for _, name := range shownFields {
 		if value := fields.Get(name); value != "" {
-			text.WriteString(name + "=" + clean(value) + "\n")
+			text.WriteString(name + "=" + provider.Clean(value) + "\n")
 		}
 	}
 	return fmt.Sprintf("%ssha256=%x", text.String(), sha256.Sum256(body))
-}
-
-func clean(value string) string {
-	return strings.ReplaceAll(postgres.Excerpt(value, 200), "\n", " ")
 }

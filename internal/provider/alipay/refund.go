@@ -22,8 +22,8 @@ var refusals = []string{
 }
 
 // Refund implements provider.Provider.
-func (c *Client) Refund(ctx context.Context, p *order.Payment, refundNo string, amount money.Amount) order.Evidence {
-	reply, e := c.call(ctx, "alipay.trade.refund", p, refundContent{p.No, refundNo, amount.Decimal()})
+func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
+	reply, e := c.call(ctx, "alipay.trade.refund", p, refundContent{p.No, r.No, money.Amount{Minor: r.Amount, Currency: currency}.Decimal()})
 	total, _ := money.Parse(reply.Get("refund_fee"), currency)
 	switch {
 	case reply.Get("code") == accepted && reply.Get("fund_change") == "Y":
@@ -37,16 +37,16 @@ func (c *Client) Refund(ctx context.Context, p *order.Payment, refundNo string, 
 }
 
 // QueryRefund implements provider.Provider.
-func (c *Client) QueryRefund(ctx context.Context, p *order.Payment, refundNo string, amount money.Amount) order.Evidence {
-	reply, e := c.call(ctx, refundQuery, p, refundContent{OutTradeNo: p.No, OutRequestNo: refundNo})
+func (c *Client) QueryRefund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
+	reply, e := c.call(ctx, refundQuery, p, refundContent{OutTradeNo: p.No, OutRequestNo: r.No})
 	if reply.Get("code") != accepted {
 		return e
 	}
 	refunded, _ := money.Parse(reply.Get("refund_amount"), currency)
 	switch echo, status := reply.Get("out_request_no"), reply.Get("refund_status"); {
-	case status == "REFUND_SUCCESS" && echo == refundNo && refunded == amount:
+	case status == "REFUND_SUCCESS" && echo == r.No && refunded.Minor == r.Amount:
 		e.Signal, e.Code, e.Problem = order.SaysRefunded, status, ""
-	case status == "" && (echo == "" || echo == refundNo):
+	case status == "" && (echo == "" || echo == r.No):
 		e.Signal, e.Problem = order.SaysNotFound, ""
 	default:
 		e.Problem = "the reply does not match this refund"
