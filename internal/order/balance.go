@@ -31,6 +31,9 @@ type Refund struct {
 	Credits  int64 `json:"credits"`
 	Days     int   `json:"days"`
 	Attempts int   `json:"attempts"`
+	// Unsent counts the attempts that are known to have sent nothing. Accepted is set once the provider has taken one.
+	Unsent   int  `json:"unsent"`
+	Accepted bool `json:"accepted"`
 	// Code is the provider's last result code.
 	Code       string    `json:"code"`
 	CreatedAt  time.Time `json:"created_at"`

@@ -2,6 +2,7 @@ package order
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"paydesk/internal/money"
@@ -59,8 +60,8 @@ func Decide(chain Chain, e Evidence, now time.Time) Decision {
 		d.closeIf(o.State == Review && o.Received().Minor > 0 && o.Held() == 0, Refunded, OrderEmptied)
 	case WriteOff:
 		d.closeIf(o.State == Review && !o.Refunding(), WrittenOff, OrderWrittenOff)
-	case Send:
-		d.send()
+	case Claim:
+		d.claim()
 	case Hint, Return, Check:
 		d.prompted()
 	case Release, Disown:
@@ -84,7 +85,7 @@ type decider struct {
 
 func (d *decider) start() {
 	switch {
-	case !d.o.Payable(d.now):
+	case !d.o.Payable(d.now), d.o.LivePayment() == nil && len(d.o.Payments) >= MaxPayments:
 		d.Outcome = Refused
 	case d.o.LivePayment() != nil:
 		d.Outcome = Duplicate
@@ -146,6 +147,9 @@ func (d *decider) weigh() {
 		return
 	}
 	defer d.keepHint()
+	if d.byTimer() {
+		d.Payment.ClaimedAt = time.Time{}
+	}
 	if d.byTimer() && d.e.Source == FromQuery {
 		d.Payment.Queries++
 	}
@@ -192,7 +196,8 @@ func (d *decider) review(reason Reason) { d.State, d.Reason = Review, reason }
 
 // answered notes a definite answer, which ends a run of unknown ones.
 func (d *decider) answered() {
-	if d.Payment.Unknowns >= OverdueAfter {
+	another := slices.ContainsFunc(d.o.Payments, func(p Payment) bool { return p.No != d.Payment.No && p.Unknowns >= OverdueAfter })
+	if d.Payment.Unknowns >= OverdueAfter && !another {
 		d.Resolve = CaseOverdue
 	}
 	d.Payment.Unknowns = 0

@@ -114,7 +114,7 @@ func (d *decider) unpaid() {
 // over handles a payment that can no longer be paid.
 func (d *decider) over() {
 	o, p := d.o, &d.Payment
-	if (p.State == PaymentSucceeded || p.Reported > 0) && d.e.Source == FromQuery && d.e.Signal == SaysClosed {
+	if (p.State == PaymentSucceeded || p.Reported > 0) && d.e.Source == FromQuery && d.e.Signal == SaysClosed && !d.e.NeverPaid {
 		// A paid trade closes only by being refunded in full.
 		d.succeed()
 		d.refunded(p.Amount)
@@ -220,10 +220,10 @@ func (d *decider) unknown() {
 		return
 	}
 	d.hold(CaseOverdue, d.o.Amount)
-	if p.Live() {
-		p.State = PaymentUnknown
+	if !p.Live() {
+		return
 	}
-	if d.o.State == Paying {
+	if p.State = PaymentUnknown; d.o.State == Paying {
 		d.review(Overdue)
 	}
 }

@@ -35,8 +35,9 @@ func (d *decider) prompted() {
 		d.Outcome = Duplicate
 		return
 	}
-	p.HintedAt = d.now
-	d.queryBy(at)
+	if p.HintedAt = d.now; p.ClaimedAt.IsZero() {
+		d.queryBy(at) // Otherwise the answer that is on its way will.
+	}
 }
 
 // keepHint has the payment asked about again if a hint came while this answer was on its way.

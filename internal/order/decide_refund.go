@@ -78,7 +78,10 @@ func (d *decider) refundUnknown() {
 	if !d.asked() {
 		return
 	}
-	r.State, r.Code, r.NextAt = RefundUnknown, d.e.Code, time.Time{}
+	r.State, r.Code, r.NextAt, r.Accepted = RefundUnknown, d.e.Code, time.Time{}, r.Accepted || d.e.Accepted
+	if d.e.Unsent {
+		r.Unsent++
+	}
 	if r.Attempts <= len(refundGaps) {
 		r.NextAt = d.now.Add(refundGaps[max(0, r.Attempts-1)])
 	}

@@ -6,21 +6,25 @@ import "time"
 // and the answer either queues it for the next call or leaves it to be watched.
 
 const (
-	// sendLease is how long a claim stands before the payment is looked up, as if its worker had died.
-	sendLease = 30 * time.Second
+	// claimLease is how long a claim stands before the payment is looked up, as if its worker had died.
+	claimLease = 30 * time.Second
 	// SendSettles is how long a call that got no answer may take to show at the provider.
 	SendSettles = 15 * time.Second
 )
 
-func (d *decider) send() {
-	p := d.o.Payment(d.e.PaymentNo)
-	if p == nil || p.State != PaymentQueued || !d.o.WantsMoney(d.now) {
+// claim counts a send if the call is to start the payment. Otherwise it is a query.
+func (d *decider) claim() {
+	current := d.o.Payment(d.e.PaymentNo)
+	if current == nil || !current.Due(d.now) {
 		d.Outcome = Refused
 		return
 	}
-	d.Payment = *p
-	d.Payment.State, d.Payment.Sends = PaymentProcessing, p.Sends+1
-	d.Payment.SentAt, d.Payment.NextQueryAt = d.now, d.now.Add(sendLease)
+	d.Payment = *current
+	p := &d.Payment
+	p.ClaimedAt, p.NextQueryAt = d.now, d.now.Add(claimLease)
+	if p.State == PaymentQueued && d.o.WantsMoney(d.now) {
+		p.State, p.Sends, p.SentAt = PaymentProcessing, p.Sends+1, d.now
+	}
 }
 
 // unsent queues the payment for its next call, once no earlier call can still be on its way.

@@ -56,8 +56,8 @@ const (
 	Cancel    Signal = "cancel"
 	Expire    Signal = "expire"
 	Supersede Signal = "supersede"
-	// Send claims a queued payment for one call to its provider.
-	Send Signal = "send"
+	// Claim gives one worker the call that is due for a payment.
+	Claim Signal = "claim"
 	// Return and Check are the buyer coming back from the provider, and asking us to look.
 	Return Signal = "return"
 	Check  Signal = "check"
@@ -99,6 +99,10 @@ type Evidence struct {
 	Amount money.Amount
 	// Refunded is the running total of refunds, in minor units.
 	Refunded int64
+	// NeverPaid is set if "closed" comes with the provider's word that no money came. Without it, a full refund may be the cause.
+	NeverPaid bool
+	// A refund call that says unknown may still know that it sent nothing, or that the provider took the request.
+	Unsent, Accepted bool
 	// Code is the provider's own result code.
 	Code string
 	// Problem says why the answer is unknown.

@@ -213,7 +213,14 @@ func (c Chain) PaidElsewhere() bool {
 func (c Chain) Unsettled() bool { return slices.ContainsFunc(c.Others, (*Order).mayHaveMoney) }
 
 func (o *Order) mayHaveMoney() bool {
-	return o.LivePayment() != nil || o.Held() > 0 || o.State == Review || o.Case(CaseMismatch) != nil
+	return o.LivePayment() != nil || o.Held() > 0 || o.State == Review || o.Case(CaseMismatch) != nil || o.Rechecking()
+}
+
+// Rechecking reports whether the provider has called about a payment that was over, and has not yet said why.
+func (o *Order) Rechecking() bool {
+	return slices.ContainsFunc(o.Payments, func(p Payment) bool {
+		return !p.Live() && p.State != PaymentSucceeded && !p.HintedAt.IsZero() && (!p.NextQueryAt.IsZero() || o.Case(CaseOverdue) != nil)
+	})
 }
 
 // maxRenewals bounds the chain that one buyer's link can start.

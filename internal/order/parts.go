@@ -57,6 +57,8 @@ type Payment struct {
 	// Sends counts the calls that were to start it, and SentAt is the time of the last.
 	Sends  int       `json:"sends"`
 	SentAt time.Time `json:"sent_at"`
+	// ClaimedAt is set while a worker's call about it is under way.
+	ClaimedAt time.Time `json:"claimed_at"`
 	// ReturnedAt is when the buyer first came back from the provider.
 	ReturnedAt time.Time `json:"returned_at"`
 	// HintedAt is the time of the newest hint that no query has answered yet.
@@ -72,6 +74,14 @@ type Payment struct {
 func (p *Payment) Live() bool {
 	return p.State == PaymentQueued || p.State == PaymentProcessing || p.State == PaymentUnknown
 }
+
+// Due reports whether the timer owes the payment a call.
+func (p *Payment) Due(now time.Time) bool {
+	return !p.NextQueryAt.IsZero() && !p.NextQueryAt.After(now)
+}
+
+// MaxPayments is the most attempts to pay one order. Each may send a request to someone's phone.
+const MaxPayments = 20
 
 // DeliveryKind names an entitlement.
 type DeliveryKind string

@@ -269,3 +269,120 @@ func TestReversals(t *testing.T) {
 		agent.sees("/orders/"+no, "Refund made outside Paydesk: SEK 10.00")
 	})
 }
+
+func TestCallbacksDuringASlowQueryStartNoOther(t *testing.T) {
+	w := newWorld(t)
+	_, payment := w.queued("u1", hostedPay)
+	w.pass(0)
+	w.Swedbank.SetHook(func(string, string) string {
+		w.Swedbank.SetHook(nil)
+		for range 5 {
+			w.Swedbank.Post(w.Swedbank.Payment(payment).CallbackURL, "{}")
+			w.pass(3 * time.Second)
+		}
+		equal(w, "queries under way", w.Swedbank.Calls(lookUp), 1)
+		return ""
+	})
+	w.pass(3 * time.Second)
+}
+
+func TestOldAnswerThatSaysAbortedIsNoRefund(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.queued("u1", hostedPay, `"expires_in":60`)
+	w.pass(2 * time.Minute)
+	w.Swedbank.SetHook(func(string, string) string {
+		w.Swedbank.SetHook(nil)
+		w.ok(w.Swedbank.PayLate(payment))
+		w.pass(0)
+		return fmt.Sprintf(`{"paymentOrder":{"id":%q,"status":"Aborted"}}`, w.Swedbank.Payment(payment).ID)
+	})
+	w.staff("agent").act(no, "requery")
+	w.is(no, "paid succeeded credits:delivered")
+	equal(w, "refunded", w.get(no).Refunded, 0)
+}
+
+func TestEachUnreadablePaymentKeepsTheCaseOpen(t *testing.T) {
+	w := newWorld(t)
+	no, first := w.queued("u1", hostedPay)
+	w.pass(0)
+	w.ok(w.Swedbank.Abandon(first))
+	w.pass(0)
+	second := must(w.Checkout(w.ctx, no, hostedPay)).No
+	w.Swedbank.SetHook(func(string, string) string { return "{}" })
+	w.Swedbank.Post(w.Swedbank.Payment(first).CallbackURL, "{}")
+	w.ok(w.Swedbank.Pay(second))
+	w.pass(10 * time.Minute)
+	w.Swedbank.SetHook(func(_, no string) string { return map[string]string{second: "{}"}[no] })
+	w.pass(48 * time.Hour)
+	w.is(no, "review closed unknown case:outcome_overdue")
+}
+
+func TestNoNewTryWhileACallbackIsUnanswered(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.queued("u1", swishPay, `"expires_in":60`)
+	w.pass(2 * time.Minute)
+	buyer := w.buyer(no)
+	equal(w, "once expired", buyer.status(), "expired delivered=false poll=0 retry=true")
+	w.Swedbank.SetFaults(sandbox.Faults{Busy: true})
+	w.ok(w.Swedbank.PayLate(payment))
+	w.pass(time.Hour)
+	buyer.post("/again")
+	equal(w, "after the callback", buyer.status()+w.text("SELECT count(*) FROM orders"), "waiting delivered=false poll=30 retry=false1")
+}
+
+func TestDeclineAfterALostSaleAbortsThePayment(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.queued("u1", swishPay)
+	w.Swedbank.SetHook(func(method, _ string) string {
+		return map[bool]string{true: "<html>"}[method == sale && w.Swedbank.Calls(sale) == 1]
+	})
+	w.pass(time.Minute)
+	w.ok(w.Swedbank.Abandon(payment))
+	w.pass(0)
+	w.is(no, "failed failed")
+	equal(w, "aborted", w.Swedbank.Payment(payment).Aborted, true)
+}
+
+func TestAttemptsToPayAreCapped(t *testing.T) {
+	w := newWorld(t)
+	no := w.order("u1", "kronor")
+	for range 22 {
+		w.buyer(no).post("", "method", "swedbank swish 0", "phone", sandbox.NoSwish)
+		w.pass(0)
+	}
+	equal(w, "sales", w.Swedbank.Calls(sale), 20)
+	equal(w, "the page", w.buyer(no).status(), "failed delivered=false poll=0 retry=false")
+	w.holds(w.api(http.MethodPost, "/orders/"+no+"/payments", hostedPay).Body, "too_many_payments")
+}
+
+func TestReversalIsSentAgainOnlyIfItWasNotTaken(t *testing.T) {
+	const reverse = "POST reversals"
+	for name, c := range map[string]struct {
+		garble string
+		faults sandbox.Faults
+		want   string
+	}{
+		"accepted, and not listed":     {reverse, sandbox.Faults{}, "case:refund_unknown"},
+		"refused, after a failed read": {lookUp, sandbox.Faults{ShortOfFunds: true}, "case:refund_failed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			no, payment := w.queued("u1", hostedPay)
+			w.pass(0)
+			w.ok(w.Swedbank.Pay(payment))
+			w.pass(0)
+			w.Swedbank.SetFaults(c.faults)
+			w.Swedbank.SetHook(func(method, _ string) string {
+				if method != c.garble {
+					return ""
+				}
+				w.Swedbank.SetHook(nil)
+				return "{}"
+			})
+			w.staff("lead").approve(w.staff("agent").askRefund(no, "17"))
+			w.pass(24 * time.Hour)
+			w.is(no, "paid succeeded credits:delivered "+c.want)
+			equal(w, "reversals sent", w.Swedbank.Calls(reverse), 1)
+		})
+	}
+}

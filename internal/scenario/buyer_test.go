@@ -193,3 +193,13 @@ func TestBuyerPaysBySwish(t *testing.T) {
 	buyer.landsOn("/success")
 	w.is(no, "paid failed failed succeeded credits:delivered")
 }
+
+func TestNewTryNeverLeadsToAnUnrelatedOrder(t *testing.T) {
+	w := newWorld(t)
+	old := w.order("u1", "credits", `"expires_in":1`)
+	w.pass(time.Minute)
+	other := w.order("u1", "credits", `"replaces":""`)
+	location := w.URL + w.buyer(old).post("/again").Header.Get("Location")
+	equal(w, "it is the other order's link", location == w.get(other).CheckoutURL, false)
+	equal(w, "it replaces", w.text("SELECT replaces FROM orders WHERE ? LIKE '%' || token", location), old)
+}

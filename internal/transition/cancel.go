@@ -30,11 +30,11 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 		return Clearance{}, nil
 	}
 	by := asker{actor: actor, cancelling: true}
-	_, answer, err := s.ask(ctx, o, *live, order.FromQuery, by)
+	after, answer, err := s.ask(ctx, o, *live, order.FromQuery, by)
 	if err == nil && stoppable(answer) {
-		_, answer, err = s.closeAtProvider(ctx, o, *live, by)
+		after, answer, err = s.closeAtProvider(ctx, after, *after.Payment(live.No), by)
 	}
-	if err == nil && (answer == order.SaysUnknown || stoppable(answer)) {
+	if err == nil && answer != order.SaysNotFound && after.Payment(live.No).Live() && after.Closable() {
 		err = ErrNoAnswer
 	}
 	return Clearance{paymentNo: live.No}, err

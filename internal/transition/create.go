@@ -189,16 +189,25 @@ func newNumber(prefix string, now time.Time) string {
 	return prefix + now.UTC().Format("060102") + unambiguous.Replace(rand.Text()[:12])
 }
 
+// reissueLifetime leaves time for a link sent by support to be read.
+const reissueLifetime = 24 * 60 * 60
+
 // Reissue makes a new order, at the catalog's price, that replaces an expired one. If the user already
-// has an unfinished order for the product, it gives that one instead. With no actor, it is the buyer who asks.
+// has an unfinished order for the product, it gives that one instead.
 func (s *Service) Reissue(ctx context.Context, old *order.Order, actor string) (*order.Order, error) {
-	// A link that support sends needs time to be read.
-	source, lifetime := order.FromStaff, int64(24*60*60)
-	if actor == "" {
-		source, lifetime = order.FromBuyer, DefaultExpiresIn
-	}
-	o, _, err := s.Create(ctx, source, actor, NewOrder{
-		UserID: old.UserID, SKU: old.SKU, Email: old.Email, ReturnURL: old.ReturnURL, ExpiresIn: lifetime, Replaces: &old.No,
-	})
+	o, _, err := s.Create(ctx, order.FromStaff, actor, replacement(old, "", reissueLifetime))
 	return o, err
+}
+
+// Renew is the buyer replacing their expired order. The fault is Conflict if they may not, or if it has been replaced.
+func (s *Service) Renew(ctx context.Context, chain order.Chain) error {
+	if !chain.Renewable(s.db.Now()) {
+		return fault.New(fault.Conflict, "not_replaceable", chain.Order.No)
+	}
+	_, _, err := s.Create(ctx, order.FromBuyer, "", replacement(chain.Order, newNumber("PD", s.db.Now()), DefaultExpiresIn))
+	return err
+}
+
+func replacement(old *order.Order, no string, expiresIn int64) NewOrder {
+	return NewOrder{UserID: old.UserID, SKU: old.SKU, OrderNo: no, Email: old.Email, ReturnURL: old.ReturnURL, ExpiresIn: expiresIn, Replaces: &old.No}
 }

@@ -35,6 +35,9 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 	o, err = s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		o := chain.Order
 		d := order.Decide(chain, order.Evidence{Signal: order.Start}, tx.Now)
+		if d.Outcome == order.Refused && o.Payable(tx.Now) {
+			return fault.New(fault.Conflict, "too_many_payments", order.MaxPayments)
+		}
 		if d.Outcome == order.Refused {
 			return notPayable(o)
 		}
@@ -63,23 +66,6 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 		return s.outbox.Add(ctx, tx, jobs...)
 	})
 	return o, started, err
-}
-
-// send makes one call to start a queued payment. Of the workers that try at once, one gets the claim.
-func (s *Service) send(ctx context.Context, orderID int64, paymentNo string) error {
-	var claim order.Decision
-	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
-		if claim = order.Decide(chain, order.Evidence{Signal: order.Send, PaymentNo: paymentNo}, tx.Now); claim.Outcome == order.Applied {
-			*chain.Order.Payment(paymentNo) = claim.Payment
-			savePayment(tx, &claim.Payment)
-		}
-		saveOrder(tx, chain.Order)
-		return nil
-	})
-	if err == nil && claim.Outcome == order.Applied {
-		_, _, err = s.ask(ctx, o, claim.Payment, order.FromStart, asker{})
-	}
-	return err
 }
 
 // Prompt brings forward the query of a live payment, as the buyer's Return or Check. Most calls change nothing, and take no lock.

@@ -35,11 +35,11 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 		}
 	}
 	for _, p := range o.Payments {
-		if p.NextQueryAt.IsZero() || p.NextQueryAt.After(s.db.Now()) {
+		if !p.Due(s.db.Now()) {
 			continue
 		}
 		queried = true
-		if err := s.watch(ctx, o, p); err != nil {
+		if err := s.watch(ctx, orderID, p.No); err != nil {
 			return err
 		}
 	}
@@ -57,11 +57,26 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 }
 
 // watch starts a payment that is queued, and otherwise queries it, and closes it if the order no longer wants it.
-func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) error {
-	if p.State == order.PaymentQueued && o.WantsMoney(s.db.Now()) {
-		return s.send(ctx, o.ID, p.No)
+// Of the workers that try at once, one gets the claim.
+func (s *Service) watch(ctx context.Context, orderID int64, paymentNo string) error {
+	var p order.Payment
+	var source order.Source
+	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+		if d := order.Decide(chain, order.Evidence{Signal: order.Claim, PaymentNo: paymentNo}, tx.Now); d.Outcome == order.Applied {
+			stored := chain.Order.Payment(paymentNo)
+			if p, source = d.Payment, order.FromQuery; p.Sends > stored.Sends {
+				source = order.FromStart
+			}
+			*stored = p
+			savePayment(tx, stored)
+		}
+		saveOrder(tx, chain.Order)
+		return nil
+	})
+	if err != nil || source == "" {
+		return err
 	}
-	after, answer, err := s.ask(ctx, o, p, order.FromQuery, asker{})
+	after, answer, err := s.ask(ctx, o, p, source, asker{})
 	if err == nil && stoppable(answer) && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
 		_, _, err = s.closeAtProvider(ctx, after, *after.Payment(p.No), asker{})
 	}

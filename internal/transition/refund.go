@@ -63,8 +63,8 @@ func adjust(tx *postgres.Tx, o *order.Order, kind order.EventKind, e ledger.Entr
 }
 
 func saveRefund(tx *postgres.Tx, r *order.Refund) {
-	tx.Write("UPDATE refunds SET state = ?, attempts = ?, code = ?, sent_at = ?, next_at = ?, finished_at = ? WHERE refund_no = ?",
-		r.State, r.Attempts, r.Code, postgres.Time(r.SentAt), postgres.Time(r.NextAt), postgres.Time(r.FinishedAt), r.No)
+	tx.Write("UPDATE refunds SET state = ?, attempts = ?, unsent = ?, accepted = ?, code = ?, sent_at = ?, next_at = ?, finished_at = ? WHERE refund_no = ?",
+		r.State, r.Attempts, r.Unsent, r.Accepted, r.Code, postgres.Time(r.SentAt), postgres.Time(r.NextAt), postgres.Time(r.FinishedAt), r.No)
 }
 
 // pushRefund makes one attempt at an unfinished refund. One that was sent before is looked up first, and

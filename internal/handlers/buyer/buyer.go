@@ -126,20 +126,16 @@ func (s site) prompt(signal order.Signal) func(*visit) error {
 
 // again leads from an expired order to its replacement, and makes one if the buyer may have it.
 func (s site) again(v *visit) error {
+	if err := s.transitions.Renew(v.r.Context(), v.Chain); err != nil && !fault.Is(err, fault.Conflict) {
+		return err
+	}
+	if err := s.load(v); err != nil {
+		return err
+	}
 	for _, other := range v.Others {
 		if other.Replaces == v.Order.No {
 			return v.redirect(other.BuyerPath())
 		}
 	}
-	if !v.Renewable(v.L.Now) {
-		return v.toStatus()
-	}
-	fresh, err := s.transitions.Reissue(v.r.Context(), v.Order, "")
-	switch {
-	case fault.Is(err, fault.Conflict):
-		return v.toStatus()
-	case err != nil:
-		return err
-	}
-	return v.redirect(fresh.BuyerPath())
+	return v.toStatus()
 }

@@ -39,7 +39,14 @@ func (v *visit) device() provider.Device {
 	return provider.Computer
 }
 
-func (v *visit) mayStart() bool { return v.Stage.Page == checkoutPage || v.Stage.Page == failurePage }
+func (v *visit) mayStart() bool {
+	return v.Stage.Page == checkoutPage || (v.Stage.Page == failurePage && len(v.Order.Payments) < order.MaxPayments)
+}
+
+// MayRetry reports whether the page should invite a new try: nothing of the whole purchase is in doubt.
+func (v *visit) MayRetry() bool {
+	return v.Renewable(v.L.Now) || (v.Stage.Page == failurePage && v.mayStart() && !v.Unsettled())
+}
 
 // checkout is shown only while a new payment could start, so that going back never offers a second one.
 func (s site) checkout(v *visit) error {
@@ -77,6 +84,9 @@ func (s site) form(v *visit, status int, problem *fault.Error) error {
 func (s site) pay(v *visit) error {
 	if err := web.ParseForm(v.r); err != nil {
 		return err
+	}
+	if !v.mayStart() && v.Order.LivePayment() == nil {
+		return v.toStatus()
 	}
 	wanted := transition.NewPayment{Phone: strings.TrimSpace(v.r.PostForm.Get("phone"))}
 	_, _ = fmt.Sscan(v.r.PostForm.Get("method"), &wanted.Provider, &wanted.Name, &wanted.Instalments) // Pay names what is wrong.

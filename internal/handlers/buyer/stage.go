@@ -29,6 +29,8 @@ func stageOf(chain order.Chain, inApp bool, now time.Time) Stage {
 		return Stage{successPage, "paid"}
 	case o.State == order.Review && o.Reason != order.Overdue:
 		return Stage{waitingPage, "review"}
+	case o.Rechecking():
+		return Stage{waitingPage, "waiting"}
 	case o.State == order.Closed && refunded:
 		return Stage{expiredPage, "refunded"}
 	case o.State == order.Closed && chain.PaidElsewhere():

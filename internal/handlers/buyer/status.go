@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"paydesk/internal/handlers/web"
+	"paydesk/internal/i18n"
 	"paydesk/internal/order"
 )
 
@@ -50,14 +51,24 @@ func (s site) show(page string) func(*visit) error {
 			}
 			return v.redirect(link)
 		}
-		if n := len(v.Order.Payments); page == failurePage && v.L.Has("failure."+v.Order.Payments[n-1].Failure) {
-			view.Failure = v.L.T("failure." + v.Order.Payments[n-1].Failure)
+		if page == failurePage {
+			view.Failure = failure(v.L.Language, v.Order.Payments[len(v.Order.Payments)-1])
 		}
 		if v.Refresh = refreshSeconds(v.Stage, v.Order, v.L.Now); v.Refresh > 0 {
 			v.w.Header().Set("Refresh", strconv.Itoa(v.Refresh))
 		}
 		return v.render(http.StatusOK, "status", view)
 	}
+}
+
+func failure(l *i18n.Language, p order.Payment) string {
+	if p.Phone != "" && l.Has("phone_failure."+p.Failure) {
+		return l.T("phone_failure." + p.Failure)
+	}
+	if l.Has("failure." + p.Failure) {
+		return l.T("failure." + p.Failure)
+	}
+	return ""
 }
 
 func wantsJSON(r *http.Request) bool {
@@ -83,7 +94,7 @@ func (s site) status(v *visit) error {
 	o, checkout := v.Order, s.transitions.CheckoutURL(v.Order)
 	body := statusBody{
 		OrderNo: o.No, State: o.State, Status: statuses[v.Stage.Page], Delivered: o.DeliveryState() == order.Delivered,
-		PollAfter: refreshSeconds(v.Stage, o, v.L.Now), CanRetry: v.Stage.Page == failurePage || v.Renewable(v.L.Now),
+		PollAfter: refreshSeconds(v.Stage, o, v.L.Now), CanRetry: v.MayRetry(),
 		PageURL: checkout + strings.TrimPrefix(v.Stage.path(o), o.BuyerPath()),
 	}
 	if v.mayContinue() {

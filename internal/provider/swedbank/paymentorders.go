@@ -2,12 +2,12 @@ package swedbank
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"slices"
 
 	"paydesk/internal/money"
 	"paydesk/internal/order"
+	"paydesk/internal/outbound"
 	"paydesk/internal/provider"
 )
 
@@ -93,8 +93,7 @@ func (h paymentOrders) query() order.Evidence {
 func (h paymentOrders) operation(rel string) (string, error) {
 	reply, err := h.read()
 	if err != nil {
-		// Not wrapped: a refusal of this read is no refusal of the operation.
-		return "", errors.New(h.unknown(err).Problem)
+		return "", notSent{outbound.Describe(err)}
 	}
 	if link := reply.Operations.link(rel, "https", "http", ""); link != nil {
 		return link.Path, nil
@@ -114,7 +113,7 @@ func (h paymentOrders) abort() error {
 
 func (h paymentOrders) reverse(r *order.Refund) (e order.Evidence, err error) {
 	id, err := h.operation("reversal")
-	if err == nil && r.Attempts > 1 {
+	if err == nil && sentBefore(r) {
 		err = h.mayTryAgain(r)
 	}
 	if err == nil {
@@ -133,7 +132,7 @@ func (h paymentOrders) mayTryAgain(r *order.Refund) error {
 		}
 	}
 	if err := h.do(http.MethodGet, h.p.Reference+"/postpurchasefailedattempts", "", nil, &reply); err != nil && !refused(err) {
-		return err
+		return notSent{outbound.Describe(err)}
 	}
 	failures := 0
 	for _, attempt := range reply.PostPurchaseFailedAttempts.PostPurchaseFailedAttemptList {
@@ -142,7 +141,7 @@ func (h paymentOrders) mayTryAgain(r *order.Refund) error {
 		}
 	}
 	if failures >= 2 {
-		return errors.New("not sent again: two reversals have failed, and five would lock the payment")
+		return notSent{"two reversals have failed, and five would lock the payment"}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package swedbank
 import (
 	"context"
 	"errors"
+	"time"
 
 	"paydesk/internal/order"
 	"paydesk/internal/provider"
@@ -22,33 +23,54 @@ func newReversal(r *order.Refund) (body reversal) {
 	return body
 }
 
+// notSent is why a request was never made. It wraps nothing: the refusal of a read before it is no refusal of its own.
+type notSent struct{ why string }
+
+func (n notSent) Error() string { return "not sent: " + n.why }
+
+func sentBefore(r *order.Refund) bool { return r.Attempts-1 > r.Unsent }
+
+// pendingLimit is past the 3 days that an accepted reversal may stay pending.
+const pendingLimit = 4 * 24 * time.Hour
+
+var errPending = errors.New("the reversal was accepted, but is not listed yet")
+
 // Refund implements provider.Provider.
 func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
 	return c.with(ctx, p, func(a api, x exchange) order.Evidence {
 		e, err := a.reverse(r)
-		switch {
-		case err != nil && !refused(err):
-			return x.unknown(err)
-		case err == nil && e.Signal != order.SaysNotFound:
+		if err != nil && !refused(err) {
+			e = x.unknown(err)
+			_, e.Unsent = errors.AsType[notSent](err)
 			return e
 		}
-		if e = x.findReversal(a, r); e.Signal != order.SaysNotFound {
-			return e
+		if err != nil || e.Signal == order.SaysNotFound {
+			e = x.findReversal(a, r)
 		}
 		switch {
+		case e.Signal != order.SaysNotFound:
 		case err == nil:
-			return x.unknown(errors.New("the reversal was accepted, but is not listed yet"))
-		case r.Attempts > 1:
+			e = x.unknown(errPending)
+		case sentBefore(r):
 			// What a repeated reference is answered is not documented, so this may be the refusal of a duplicate.
-			return x.unknown(err)
+			e = x.unknown(err)
+		default:
+			e = x.failed(err)
 		}
-		return x.failed(err)
+		e.Accepted = err == nil
+		return e
 	})
 }
 
 // QueryRefund implements provider.Provider.
 func (c *Client) QueryRefund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
-	return c.with(ctx, p, func(a api, x exchange) order.Evidence { return x.findReversal(a, r) })
+	return c.with(ctx, p, func(a api, x exchange) order.Evidence {
+		e := x.findReversal(a, r)
+		if e.Signal == order.SaysNotFound && r.Accepted && r.SentAt.Sub(r.CreatedAt) < pendingLimit {
+			return x.unknown(errPending)
+		}
+		return e
+	})
 }
 
 func (x exchange) findReversal(a api, r *order.Refund) order.Evidence {

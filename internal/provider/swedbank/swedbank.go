@@ -141,11 +141,7 @@ func (c *Client) Query(ctx context.Context, p *order.Payment) order.Evidence {
 			// If a create got through, we never learnt its id or link, so nobody can pay it.
 			return x.says(order.SaysUnsent, "")
 		}
-		e := a.query()
-		if p.State == order.PaymentSucceeded && e.Signal != order.SaysPaid && e.Signal != order.SaysUnknown {
-			e.Signal, e.Problem = order.SaysUnknown, "the reply no longer shows the sale that was completed"
-		}
-		return e
+		return a.query()
 	})
 }
 

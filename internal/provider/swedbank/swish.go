@@ -80,8 +80,26 @@ func (s swishPayments) sell() order.Evidence {
 	return s.failed(err)
 }
 
-// query reads the payment before its sales, so that a state which is final has no sale still to come.
+// sendsWithoutLoss is one create and one sale. After more, a sale whose reply was lost may be still to arrive.
+const sendsWithoutLoss = 2
+
 func (s swishPayments) query() order.Evidence {
+	e, state := s.read()
+	if e.Signal != order.SaysDeclined || state != "Ready" || s.p.Sends <= sendsWithoutLoss {
+		return e
+	}
+	abortErr := s.abort()
+	switch after, state := s.read(); {
+	case after.Signal == order.SaysClosed:
+		return e
+	case after.Signal != order.SaysDeclined || state != "Ready":
+		return after
+	}
+	return s.unknown(cmp.Or(abortErr, errors.New("the payment is not over after the abort")))
+}
+
+// read takes the payment before its sales, so that a state which is final has no sale still to come.
+func (s swishPayments) read() (_ order.Evidence, state string) {
 	var reply swishReply
 	var list struct{ Sales *struct{ SaleList []entry } }
 	err := s.do(http.MethodGet, s.p.Reference, "", nil, &reply)
@@ -89,13 +107,13 @@ func (s swishPayments) query() order.Evidence {
 		err = s.do(http.MethodGet, s.p.Reference+"/sales", "", nil, &list)
 	}
 	if err != nil || reply.Payment.ID != s.p.Reference || list.Sales == nil {
-		return s.unknown(cmp.Or(err, errUnreadable))
+		return s.unknown(cmp.Or(err, errUnreadable)), ""
 	}
 	e := s.judge(reply.Payment.State, reply.Payment.Currency, unwrap(list.Sales.SaleList))
 	if e.Signal == order.SaysPaid && reply.Payment.RemainingReversalAmount != e.Amount.Minor {
-		return s.withRefunds(s, e)
+		e = s.withRefunds(s, e)
 	}
-	return e
+	return e, reply.Payment.State
 }
 
 // judge goes by the sales. The payment's own state has no value for paid.
@@ -132,7 +150,7 @@ func (s swishPayments) judge(state, currencyCode string, sales []transaction) or
 	case state == "Aborted":
 		e.Signal = order.SaysClosed
 	case state == failed || (state == "Ready" && declined != nil):
-		// Another sale could follow on this payment, but only from us, and we send none.
+		// Another sale could follow on this payment, but only from us.
 		if e.Signal = order.SaysDeclined; declined != nil {
 			e.Code = provider.Clean(declined.failure())
 		}
