@@ -89,6 +89,7 @@ CREATE TABLE payments (
   notices       integer NOT NULL DEFAULT 0,
   queries       integer NOT NULL DEFAULT 0,
   unknowns      integer NOT NULL DEFAULT 0,
+  abandoned     boolean NOT NULL DEFAULT false,
   sends         integer NOT NULL DEFAULT 0,
   created_at    timestamptz NOT NULL,
   expires_at    timestamptz NOT NULL,

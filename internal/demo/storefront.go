@@ -54,7 +54,7 @@ type purchase struct {
 func mountStorefront(r *rig.Rig) {
 	r.StandIns.HandleFunc("GET /shop", func(w http.ResponseWriter, request *http.Request) {
 		var list struct{ Orders []purchase }
-		if err := r.Call(request.Context(), http.MethodGet, "/users/"+visitor+"/orders?limit=8", "", &list); err != nil {
+		if err := r.Call(request.Context(), http.MethodGet, "/users/"+visitor+"/orders?limit=4", "", &list); err != nil {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
 		}

@@ -62,7 +62,7 @@ func Decide(chain Chain, e Evidence, now time.Time) Decision {
 		d.closeIf(o.State == Review && !o.Refunding(), WrittenOff, OrderWrittenOff)
 	case Claim:
 		d.claim()
-	case Hint, Return, Check:
+	case Hint, Return, Check, Abandon:
 		d.prompted()
 	case Release, Disown:
 		d.settle()

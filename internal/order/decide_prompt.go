@@ -29,7 +29,9 @@ func (d *decider) prompted() {
 		}
 	case d.e.Signal == Return && p.Live() && p.ReturnedAt.IsZero():
 		d.Event, p.ReturnedAt = BuyerReturned, d.now
-	case d.e.Signal != Hint && p.Live() && p.HintedAt.IsZero() && d.now.Sub(later(d.o.LastQueryAt, p.CreatedAt)) >= checkGap:
+	case d.e.Signal == Abandon && p.Stoppable():
+		d.Event, p.Abandoned = BuyerAbandoned, true
+	case (d.e.Signal == Return || d.e.Signal == Check) && p.Live() && p.HintedAt.IsZero() && d.now.Sub(later(d.o.LastQueryAt, p.CreatedAt)) >= checkGap:
 		d.Event = BuyerChecked
 	default:
 		d.Outcome = Duplicate

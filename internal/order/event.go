@@ -21,6 +21,7 @@ const (
 	OrderWrittenOff EventKind = "order.written_off"
 	NoteAdded       EventKind = "note.added"
 	BuyerReturned   EventKind = "buyer.returned"
+	BuyerAbandoned  EventKind = "buyer.abandoned"
 	BuyerChecked    EventKind = "buyer.checked"
 
 	PaymentStarted         EventKind = "payment.started"

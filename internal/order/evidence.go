@@ -61,6 +61,8 @@ const (
 	// Return and Check are the buyer coming back from the provider, and asking us to look.
 	Return Signal = "return"
 	Check  Signal = "check"
+	// Abandon is the buyer asking for the live payment to be stopped.
+	Abandon Signal = "abandon"
 	// Empty closes an order in review whose money has all gone back.
 	Empty Signal = "empty"
 )

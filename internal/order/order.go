@@ -129,7 +129,10 @@ func (o *Order) Lapsed(now time.Time) bool {
 }
 
 // WantsMoney is false once a live payment should be stopped at the provider.
-func (o *Order) WantsMoney(now time.Time) bool { return o.Closable() && now.Before(o.ExpiresAt) }
+func (o *Order) WantsMoney(now time.Time) bool {
+	live := o.LivePayment()
+	return o.Closable() && now.Before(o.ExpiresAt) && (live == nil || !live.Abandoned)
+}
 
 // Payment finds a payment by number, or gives nil.
 func (o *Order) Payment(no string) *Payment {

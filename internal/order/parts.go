@@ -54,6 +54,8 @@ type Payment struct {
 	// Queries counts the timer's queries, and Unknowns its unreadable answers in a row.
 	Queries  int `json:"queries"`
 	Unknowns int `json:"unknowns"`
+	// Abandoned is set once the buyer wants to pay another way, so that it is to be closed at the provider.
+	Abandoned bool `json:"abandoned"`
 	// Sends counts the calls that were to start it, and SentAt is the time of the last.
 	Sends  int       `json:"sends"`
 	SentAt time.Time `json:"sent_at"`
@@ -73,6 +75,11 @@ type Payment struct {
 // Live reports whether the payment's outcome is still open.
 func (p *Payment) Live() bool {
 	return p.State == PaymentQueued || p.State == PaymentProcessing || p.State == PaymentUnknown
+}
+
+// Stoppable reports whether the provider could close the payment now. A link that it has yet to hear of, it cannot.
+func (p *Payment) Stoppable() bool {
+	return p.Live() && !p.Abandoned && (p.TradeNo != "" || p.Sends > 0 || p.State == PaymentQueued)
 }
 
 // Due reports whether the timer owes the payment a call.

@@ -3,6 +3,7 @@ package outbound
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -26,6 +27,8 @@ func Describe(err error) string {
 		return err.Error()
 	case call.Timeout():
 		return "timed out"
+	case errors.Is(err, io.EOF):
+		return "the connection closed with no reply"
 	}
 	return call.Err.Error()
 }

@@ -50,7 +50,7 @@ var allowed = map[string]string{
 	"GET /healthz": anyone, "GET /readyz": anyone, "GET /static/{file}": anyone, "GET /login": anyone, "POST /login": anyone,
 	"POST /callbacks/alipay": anyone, "GET /pay/{token}": anyone, "POST /pay/{token}": anyone,
 	"GET /pay/{token}/return": anyone, "GET /pay/{token}/status": anyone, "GET /pay/{token}/status.json": anyone, "GET /pay/{token}/check": anyone,
-	"GET /pay/{token}/success": anyone, "GET /pay/{token}/failed": anyone, "GET /pay/{token}/expired": anyone, "POST /pay/{token}/again": anyone,
+	"GET /pay/{token}/success": anyone, "GET /pay/{token}/failed": anyone, "GET /pay/{token}/expired": anyone, "POST /pay/{token}/again": anyone, "POST /pay/{token}/abandon": anyone,
 	"POST /callbacks/swedbank": anyone, "POST /callbacks/swedbank/{payment_no}/{key}": anyone, "POST /callbacks/alipay/{payment_no}/{key}": anyone,
 
 	"GET /": allFour, "GET /preferences": allFour, "POST /preferences": allFour, "POST /logout": allFour,

@@ -177,7 +177,7 @@ func TestBuyerPaysBySwish(t *testing.T) {
 
 	buyer.post("", "method", "swedbank swish 0", "phone", "0701234567")
 	w.pass(0)
-	buyer.sees("/status", "Approve the payment in your app")
+	buyer.sees("/status", "Approve the payment in your app", "ends in 4567")
 	w.ok(w.Swedbank.Abandon(w.get(no).Payments[1].No))
 	w.pass(0)
 	buyer.landsOn("/failed", "It was cancelled in the app")
@@ -202,4 +202,22 @@ func TestNewTryNeverLeadsToAnUnrelatedOrder(t *testing.T) {
 	location := w.URL + w.buyer(old).post("/again").Header.Get("Location")
 	equal(w, "it is the other order's link", location == w.get(other).CheckoutURL, false)
 	equal(w, "it replaces", w.text("SELECT replaces FROM orders WHERE ? LIKE '%' || token", location), old)
+}
+
+func TestBuyerStopsAPaymentToPayAnotherWay(t *testing.T) {
+	w := newWorld(t)
+	mistyped, _ := w.queued("u1", swishPay)
+	approved, payment := w.queued("u2", swishPay)
+	unheardOf, _ := w.paying("u3", "credits")
+	w.pass(0)
+	w.Swedbank.SetFaults(sandbox.Faults{Drop: true})
+	w.ok(w.Swedbank.Pay(payment))
+	for _, no := range []string{mistyped, approved, unheardOf} {
+		w.buyer(no).post("/abandon")
+	}
+	w.buyer(mistyped).sees("/status", "Stopping this payment")
+	w.pass(0)
+	w.buyer(mistyped).landsOn("/failed", "Try again")
+	w.is(approved, "paid succeeded credits:delivered")
+	w.buyer(unheardOf).sees("/status", "Continue the same payment")
 }

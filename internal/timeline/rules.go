@@ -81,6 +81,8 @@ var rules = []rule{
 	{name: "extra_refunded", tone: Good, applies: both(anyRefunded, boughtWhole), reply: "extra_refunded", support: with(refundEvents, order.PaymentPaidTwice), sum: refunded},
 	{name: "partly_refunded", tone: Good, applies: anyRefunded, reply: "refunded", support: with(refundEvents, order.PaymentRefundedOutside), sum: refunded},
 
+	{name: "delivered_mismatch", tone: Warn, applies: both(inState(order.Paid), hasCase(order.CaseMismatch)), reply: "checking", action: "requery",
+		support: with(deliveredEvents, order.PaymentMismatch), words: whyMismatched},
 	{name: "bought_twice", tone: Warn, applies: boughtTwice, reply: "bought_twice", support: deliveredEvents,
 		words: func(h History, _ i18n.Locale) string { return h.Twin.No }},
 	{name: "delivered_late", tone: Good, applies: because(order.Late), reply: "delivered", support: deliveredEvents},

@@ -91,6 +91,7 @@ var examples = map[string]struct {
 	"delivered_no_notice":        {[]change{noNotice}, "", "notice never came", "account u1"},
 	"delivered_notice_rejected":  {[]change{noNotice, badNotice}, "", "its signature does not match", "account u1"},
 	"delivered_repeated_notices": {[]change{bought(func(p *order.Payment) { p.Notices = 5 })}, "", "5 notices of one charge", "charged once"},
+	"delivered_mismatch":         {[]change{paid, open(order.CaseMismatch)}, "requery", "Do not promise a single charge", "We are checking"},
 	"delivered_late":             {[]change{paid, state(order.Paid, order.Late)}, "", "a query confirmed it", "account u1"},
 	"delivered_settled":          {[]change{paid, state(order.Paid, order.Settled)}, "", "a lead approved", "account u1"},
 

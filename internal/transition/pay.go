@@ -68,7 +68,7 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 	return o, started, err
 }
 
-// Prompt brings forward the query of a live payment, as the buyer's Return or Check. Most calls change nothing, and take no lock.
+// Prompt brings forward the query of a live payment, as the buyer's Return, Check or Abandon. Most calls change nothing, and take no lock.
 func (s *Service) Prompt(ctx context.Context, o *order.Order, signal order.Signal) error {
 	live := o.LivePayment()
 	if live == nil {

@@ -171,9 +171,9 @@ func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
 	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
-		sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
+		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
 		p.State, p.TradeNo, p.Reference, p.PayURL, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
-		p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
+		p.Abandoned, p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 
 // locked runs work on an order's locked chain, and gives the order as work left it.

@@ -103,10 +103,12 @@ func decode(r *http.Request, into any) error {
 		return fault.New(fault.Invalid, "json")
 	}
 	field := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
-	switch wrong.Type.Kind() {
-	case reflect.String:
+	switch kind := wrong.Type.Kind(); {
+	case field == "amount":
+		return fault.Field(field, "json_amount", postgres.Excerpt(wrong.Value, 40))
+	case kind == reflect.String:
 		return fault.Field(field, "json_string")
-	case reflect.Bool:
+	case kind == reflect.Bool:
 		return fault.Field(field, "json_boolean")
 	default:
 		return fault.Field(field, "json_integer", postgres.Excerpt(wrong.Value, 40))

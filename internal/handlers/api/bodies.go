@@ -16,6 +16,7 @@ type orderBody struct {
 	Reason         order.Reason   `json:"reason,omitempty"`
 	Amount         int64          `json:"amount"`
 	Currency       string         `json:"currency"`
+	AmountReceived int64          `json:"amount_received"`
 	AmountRefunded int64          `json:"amount_refunded"`
 	CheckoutURL    string         `json:"checkout_url"`
 	Replaces       string         `json:"replaces,omitempty"`
@@ -57,7 +58,7 @@ type deliveryBody struct {
 func (a api) orderBody(o *order.Order) orderBody {
 	body := orderBody{
 		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Name: o.Name, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
-		Amount: o.Minor, Currency: o.Currency, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
+		Amount: o.Minor, Currency: o.Currency, AmountReceived: o.Received().Minor, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
 		Replaces: o.Replaces, CreatedAt: instant(o.CreatedAt), ExpiresAt: instant(o.ExpiresAt), PaidAt: instant(o.PaidAt),
 		ReplacedBy: o.ReplacedBy, Payments: []paymentBody{}, Refunds: []refundBody{}, Deliveries: []deliveryBody{},
 	}

@@ -49,6 +49,7 @@ func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service,
 	route(http.MethodPost, "", s.pay)
 	route(http.MethodGet, "/return", s.prompt(order.Return))
 	route(http.MethodGet, "/check", s.prompt(order.Check))
+	route(http.MethodPost, "/abandon", s.prompt(order.Abandon))
 	route(http.MethodPost, "/again", s.again)
 	route(http.MethodGet, "/status.json", s.status)
 	for _, page := range []string{waitingPage, successPage, failurePage, expiredPage} {

@@ -25,6 +25,14 @@ type checkoutView struct {
 	Problem *fault.Error
 }
 
+// MinutesLeft helps a buyer in another time zone. It is 0 if the deadline is hours away.
+func (c checkoutView) MinutesLeft() int {
+	if left := c.Order.ExpiresAt.Sub(c.L.Now); left < 2*time.Hour {
+		return int(left.Round(time.Minute).Minutes())
+	}
+	return 0
+}
+
 type choice struct {
 	Value, Label, Note  string
 	Checked, TakesPhone bool

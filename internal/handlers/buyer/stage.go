@@ -27,6 +27,8 @@ func stageOf(chain order.Chain, inApp bool, now time.Time) Stage {
 		return Stage{successPage, "refunded"}
 	case o.State == order.Paid:
 		return Stage{successPage, "paid"}
+	case o.Reason == order.ChainPaid:
+		return Stage{expiredPage, "paid_twice"}
 	case o.State == order.Review && o.Reason != order.Overdue:
 		return Stage{waitingPage, "review"}
 	case o.Rechecking():
@@ -45,12 +47,17 @@ func stageOf(chain order.Chain, inApp bool, now time.Time) Stage {
 		return Stage{checkoutPage, "unpaid"}
 	case o.State == order.Failed:
 		return Stage{failurePage, "failed"}
+	case live != nil && live.Abandoned:
+		return Stage{waitingPage, "stopping"}
 	case !o.WantsMoney(now):
 		return Stage{waitingPage, "overtime"}
 	case live != nil && (live.State == order.PaymentQueued || (live.Sends > 0 && live.TradeNo == "" && live.PayURL == "")):
 		return Stage{waitingPage, "preparing"}
 	case inApp:
 		return Stage{waitingPage, "in_app"}
+	}
+	if live != nil && live.ReturnedAt.IsZero() {
+		return Stage{waitingPage, "started"}
 	}
 	return Stage{waitingPage, "waiting"}
 }

@@ -20,9 +20,18 @@ type statusView struct {
 	Failure string
 }
 
+// PhoneEnd is enough of the number that a request went to for the buyer to see a mistake.
+func (s statusView) PhoneEnd() string {
+	if s.Stage.Name != "in_app" {
+		return ""
+	}
+	phone := s.Order.LivePayment().Phone
+	return phone[max(0, len(phone)-4):]
+}
+
 // link is the provider's link of the live payment, while the order wants it paid.
 func (s site) link(v *visit) (string, error) {
-	if live := v.Order.LivePayment(); live != nil && v.Order.Payable(v.L.Now) {
+	if live := v.Order.LivePayment(); live != nil && v.Order.Payable(v.L.Now) && !live.Abandoned {
 		return s.transitions.PayURL(v.Order, live)
 	}
 	return "", nil
@@ -31,7 +40,7 @@ func (s site) link(v *visit) (string, error) {
 // mayContinue is link without the cost of signing one. A payment that no worker starts always has a link.
 func (v *visit) mayContinue() bool {
 	live := v.Order.LivePayment()
-	return live != nil && v.Order.Payable(v.L.Now) && (live.PayURL != "" || (live.Sends == 0 && live.State != order.PaymentQueued))
+	return live != nil && v.Order.Payable(v.L.Now) && !live.Abandoned && (live.PayURL != "" || (live.Sends == 0 && live.State != order.PaymentQueued))
 }
 
 // show serves one of the pages after checkout, or leads on to the one that is true now.

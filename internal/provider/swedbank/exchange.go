@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"path"
@@ -72,7 +73,9 @@ func (x exchange) do(method, id, query string, body, into any) error {
 	case reply.StatusCode/100 != 2:
 		var why problem
 		_ = json.Unmarshal(text, &why) // The status alone will do.
-		why.Status = reply.StatusCode
+		if why.Status = reply.StatusCode; why.Status == http.StatusUnauthorized || strings.HasPrefix(why.code(), "config") {
+			slog.ErrorContext(x.ctx, "Swedbank Pay refuses our token or setup; check CONSOLE_SWEDBANK_TOKEN and CONSOLE_SWEDBANK_PAYEE_ID", "reply", why.Error())
+		}
 		return why
 	case json.Unmarshal(text, into) != nil:
 		return errUnreadable
@@ -88,6 +91,9 @@ type problem struct {
 }
 
 func (p problem) code() string {
+	if p.Status == http.StatusUnauthorized {
+		return "unauthorized"
+	}
 	if p.Type == "" {
 		return ""
 	}
