@@ -24,7 +24,7 @@ const (
 )
 
 // load pays and delivers one order through the real code, and copies it.
-func load(ctx context.Context, db *postgres.DB, keys sandbox.Keys) {
+func load(ctx context.Context, db *postgres.DB, dir string, keys sandbox.Keys) {
 	var loaded bool
 	if ok(db.Read(ctx, &loaded, "SELECT to_json(EXISTS (SELECT FROM orders WHERE order_no = 'O1'))")); loaded {
 		return
@@ -32,7 +32,7 @@ func load(ctx context.Context, db *postgres.DB, keys sandbox.Keys) {
 	log.Printf("loading %d orders", *orders)
 	slog.SetLogLoggerLevel(slog.LevelWarn)
 	listener := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	r := must(rig.Start(ctx, db, listener, keys, app.Parts{Config: config.Config{PublicURL: "http://" + listener.Addr().String(), Zone: time.UTC}}))
+	r := must(rig.Start(ctx, db, listener, keys, app.Parts{Config: config.Config{PublicURL: "http://" + listener.Addr().String(), Zone: time.UTC, KeyDir: dir}}))
 	ok(r.CreateKey(ctx, "shop"))
 	ok(r.Directory.Add(ctx, auditorEmail, authz.Auditor, password))
 	ok(r.Call(ctx, http.MethodPut, "/products/pro", `{"name":"Pro 月度会员","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`, nil))
@@ -53,6 +53,9 @@ func load(ctx context.Context, db *postgres.DB, keys sandbox.Keys) {
 		INSERT INTO audit (at, actor, role, address, action, outcome, order_no)
 			SELECT now() - (?0 - n) * interval '10 s', 'agent' || n % 20 || '@example.com', 'agent', '10.0.0.1', 'view-order', 'done', 'O' || n FROM generate_series(1, ?0) n;
 		RESET session_replication_role`, *orders, 1, "O", "{}", "{}", 100))
+	started := time.Now()
+	sealed := must(r.Jobs.Sealer.Seal(ctx))
+	log.Printf("sealed %.0f audit entries a second", float64(sealed.N)/time.Since(started).Seconds())
 	must(db.Long.ExecContext(ctx, "VACUUM ANALYZE"))
 }
 

@@ -59,7 +59,7 @@ func main() {
 	ok(db.Migrate(ctx, migrations.Files))
 
 	keys := must(sandbox.NewKeys(dir))
-	load(ctx, db, keys)
+	load(ctx, db, dir, keys)
 	signed := signNotices(ctx, db, keys)
 	site, server := serve(ctx, dir, database.URL, keys)
 	defer func() { ok(server.Process.Signal(os.Interrupt)); ok(server.Wait()) }()
@@ -76,6 +76,7 @@ func serve(ctx context.Context, dir, databaseURL string, keys sandbox.Keys) (*ri
 	server := exec.CommandContext(ctx, binary, "serve", "--no-workers")
 	server.Env = []string{
 		"CONSOLE_DATABASE_URL=" + databaseURL, "CONSOLE_LISTEN=" + free.Addr().String(), "CONSOLE_ALIPAY_GATEWAY=http://" + free.Addr().String(),
+		"CONSOLE_KEY_DIR=" + dir, "CONSOLE_REQUIRE_2FA=false",
 		"CONSOLE_ALIPAY_APP_ID=" + sandbox.AppID, "CONSOLE_ALIPAY_SELLER_ID=" + sandbox.SellerID,
 		"CONSOLE_ALIPAY_PRIVATE_KEY_FILE=" + keys.MerchantPrivateFile, "CONSOLE_ALIPAY_PUBLIC_KEY_FILE=" + keys.AlipayPublicFile,
 	}

@@ -78,8 +78,10 @@ CREATE TABLE payments (
   -- What a provider gave us when a worker started the payment: its own id, and where the buyer pays.
   reference     text NOT NULL DEFAULT '',
   pay_url       text NOT NULL DEFAULT '',
-  phone         text NOT NULL DEFAULT '',
   failure       text NOT NULL DEFAULT '',
+  -- With the order's email, these are all that names the buyer. They can be erased.
+  phone         text NOT NULL DEFAULT '',
+  payer         text NOT NULL DEFAULT '',
   -- The order's price, unless the provider says that it took another amount.
   amount        bigint NOT NULL,
   -- What is known of refunds from the provider's side; order.Payment explains the three.

@@ -1,19 +1,38 @@
 CREATE TABLE staff (
-  id            bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  email         text NOT NULL UNIQUE,
-  role          text NOT NULL CHECK (role IN ('agent', 'lead', 'auditor', 'admin')),
-  password_hash text NOT NULL,
-  time_zone     text NOT NULL DEFAULT '',
-  disabled      boolean NOT NULL DEFAULT false,
-  created_at    timestamptz NOT NULL
+  id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  email          text NOT NULL UNIQUE,
+  role           text NOT NULL CHECK (role IN ('agent', 'lead', 'auditor', 'admin')),
+  -- Empty until an invitation is accepted.
+  password_hash  text NOT NULL,
+  -- Encrypted under a key that is not in the database. No code up to totp_step is accepted again.
+  totp_secret    text NOT NULL DEFAULT '',
+  totp_step      bigint NOT NULL DEFAULT 0,
+  recovery_codes text[] NOT NULL DEFAULT '{}',
+  sso_subject    text NOT NULL DEFAULT '',
+  -- The request whose maker may still collect a one-time link, and then that link's hash.
+  invite_request bigint NOT NULL DEFAULT 0,
+  invite_hash    text UNIQUE,
+  invite_expires timestamptz,
+  time_zone      text NOT NULL DEFAULT '',
+  disabled       boolean NOT NULL DEFAULT false,
+  -- Rises with each change that an admin makes, so that a request can rest on it.
+  revision       integer NOT NULL DEFAULT 0,
+  created_at     timestamptz NOT NULL,
+  last_login_at  timestamptz
 );
+CREATE TRIGGER never_deleted BEFORE DELETE OR TRUNCATE ON staff EXECUTE FUNCTION refuse_change();
 
 -- A revoked row outlives its logout, so that a request still in flight cannot write it back.
 CREATE TABLE sessions (
-  token_hash text PRIMARY KEY,
-  staff_id   bigint NOT NULL REFERENCES staff,
-  expires_at timestamptz NOT NULL,
-  revoked    boolean NOT NULL DEFAULT false
+  token_hash  text PRIMARY KEY,
+  staff_id    bigint NOT NULL REFERENCES staff,
+  -- Whether a second factor was shown, and the encrypted secret of one that is being set up.
+  factor      boolean NOT NULL,
+  enrolling   text NOT NULL DEFAULT '',
+  verified_at timestamptz NOT NULL DEFAULT now(),
+  seen_at     timestamptz NOT NULL DEFAULT now(),
+  expires_at  timestamptz NOT NULL,
+  revoked     boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE login_attempts (
@@ -32,20 +51,37 @@ CREATE TABLE saved_views (
 CREATE TABLE api_keys (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   name       text NOT NULL,
-  key_hash   text NOT NULL UNIQUE,
-  hint       text NOT NULL,
+  -- Null until the admin who asked for the key collects it.
+  key_hash   text UNIQUE,
+  hint       text NOT NULL DEFAULT '',
+  request_id bigint UNIQUE,
   created_at timestamptz NOT NULL,
   revoked_at timestamptz
 );
 
+-- What people may do without approval. The newest version is in force.
+CREATE TABLE rules (
+  version       integer PRIMARY KEY,
+  agent_credits bigint NOT NULL DEFAULT 0,
+  agent_days    bigint NOT NULL DEFAULT 0,
+  lead_credits  bigint NOT NULL DEFAULT 0,
+  lead_days     bigint NOT NULL DEFAULT 0,
+  agents_close  boolean NOT NULL DEFAULT false
+);
+INSERT INTO rules VALUES (1);
+CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON rules EXECUTE FUNCTION refuse_change();
+
+-- A request is about an order, a case, or the setting that target names.
 CREATE TABLE requests (
   id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   action         text NOT NULL,
   order_id       bigint REFERENCES orders,
   case_id        bigint REFERENCES cases,
+  target         text NOT NULL,
   user_id        text NOT NULL,
   params         json NOT NULL,
   facts          json NOT NULL,
+  rule           json NOT NULL,
   reason         text NOT NULL,
   ticket         text NOT NULL,
   form_key       text NOT NULL,
@@ -64,18 +100,20 @@ CREATE TABLE requests (
   finished_at    timestamptz,
   -- When the sweeper next hands the request to a worker, to run or to expire.
   due_at         timestamptz,
-  CHECK (order_id IS NOT NULL OR case_id IS NOT NULL),
+  CHECK (order_id IS NOT NULL OR case_id IS NOT NULL OR target <> ''),
   CONSTRAINT nobody_approves_their_own CHECK (decider_id <> requester_id),
   CONSTRAINT nothing_runs_unapproved CHECK (NOT needs_approval OR state NOT IN ('approved', 'done') OR decider_id IS NOT NULL)
 );
 CREATE INDEX requests_by_order ON requests (order_id, id);
 CREATE INDEX requests_by_case ON requests (case_id) WHERE case_id IS NOT NULL;
-CREATE INDEX requests_by_user ON requests (user_id, id) WHERE needs_approval;
+CREATE INDEX requests_by_user ON requests (user_id, id) WHERE needs_approval OR action = 'compensate';
 CREATE INDEX requests_by_requester ON requests (requester_id, id);
+CREATE INDEX requests_of_settings ON requests (id) WHERE target <> '';
+CREATE INDEX requests_alone ON requests (requester_id, created_at) WHERE action = 'compensate' AND NOT needs_approval;
 CREATE INDEX requests_pending ON requests (id) WHERE state = 'pending';
 CREATE INDEX requests_due ON requests (due_at) WHERE due_at IS NOT NULL;
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
-  action, order_id, case_id, user_id, params, facts, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
+  action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
   ON requests EXECUTE FUNCTION refuse_change();
 ALTER TABLE refunds ADD FOREIGN KEY (request_id) REFERENCES requests;
 
@@ -102,45 +140,3 @@ CREATE TABLE messages (
 );
 CREATE INDEX messages_due ON messages (channel, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX messages_failed ON messages (id) WHERE state = 'failed';
-
-CREATE TABLE audit (
-  id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  at         timestamptz NOT NULL,
-  actor      text NOT NULL,
-  role       text NOT NULL DEFAULT '',
-  address    text NOT NULL DEFAULT '',
-  action     text NOT NULL,
-  outcome    text NOT NULL,
-  order_no   text NOT NULL DEFAULT '',
-  user_id    text NOT NULL DEFAULT '',
-  request_id bigint NOT NULL DEFAULT 0,
-  requester  text NOT NULL DEFAULT '',
-  approver   text NOT NULL DEFAULT '',
-  case_id    bigint NOT NULL DEFAULT 0,
-  credits    bigint NOT NULL DEFAULT 0,
-  days       integer NOT NULL DEFAULT 0,
-  amount     bigint NOT NULL DEFAULT 0,
-  currency   text NOT NULL DEFAULT '',
-  reason     text NOT NULL DEFAULT '',
-  ticket     text NOT NULL DEFAULT '',
-  before     text NOT NULL DEFAULT '',
-  after      text NOT NULL DEFAULT '',
-  detail     text NOT NULL DEFAULT '',
-  -- Names the message that detail holds in English, so that a page can show it in another language.
-  message    text NOT NULL DEFAULT ''
-);
-CREATE INDEX audit_newest ON audit (at, id);
-CREATE INDEX audit_by_actor ON audit (actor, at, id);
-CREATE INDEX audit_by_action ON audit (action, at, id);
-CREATE INDEX audit_by_outcome ON audit (outcome, at, id) WHERE outcome <> 'done';
-CREATE INDEX audit_by_order ON audit (lower(order_no), at, id) WHERE order_no <> '';
-CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON audit EXECUTE FUNCTION refuse_change();
-
--- The last logged look of a person at a record. Losing it only logs a look again.
-CREATE UNLOGGED TABLE looks (
-  actor    text NOT NULL,
-  order_no text NOT NULL,
-  user_id  text NOT NULL,
-  at       timestamptz NOT NULL,
-  PRIMARY KEY (actor, order_no, user_id)
-);

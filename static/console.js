@@ -31,6 +31,9 @@ document.addEventListener("input", async (event) => {
   if (!form) return;
   const mine = ++newestPreview;
   const reply = await fetch("?preview=1", { method: "POST", body: new URLSearchParams(new FormData(form)) });
-  const effects = new DOMParser().parseFromString(await reply.text(), "text/html").getElementById("effects");
-  if (effects && mine === newestPreview) document.getElementById("effects").replaceChildren(...effects.childNodes);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  for (const id of ["effects", "submit"]) {
+    const fresh = page.getElementById(id);
+    if (fresh && mine === newestPreview) document.getElementById(id).replaceChildren(...fresh.childNodes);
+  }
 });

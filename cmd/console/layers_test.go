@@ -16,11 +16,11 @@ var layers = [][]string{
 	{"cmd", "bench", "scenario", "demo", "rig"},
 	{"app"},
 	{"handlers", "jobs"},
-	{"action", "casework", "timeline", "search", "check"},
+	{"action", "casework", "timeline", "search", "report", "check"},
 	{"transition", "fulfillment"},
 	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "email", "notify", "provider", "queue", "orderdb"},
-	{"fault", "period", "i18n", "markdown", "outbound"},
-	{"order", "authz", "money", "postgres", "config", "templates", "static", "migrations", "sandbox"},
+	{"fault", "period", "i18n", "markdown", "outbound", "export", "sso"},
+	{"order", "authz", "money", "postgres", "config", "keys", "templates", "static", "migrations", "sandbox"},
 }
 
 func top(importPath string) string {
@@ -52,7 +52,7 @@ func TestImportsPointDown(t *testing.T) {
 var owners = map[string]string{
 	"orders": "transition", "payments": "transition", "refunds": "transition", "rejections": "inbox", "runbooks": "cases", "saved_views": "staff",
 	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
-	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit",
+	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit", "audit_head": "audit", "audit_handouts": "audit", "rules": "action",
 	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "messages": "notify", "river_job": "jobs", "migrations": "postgres",
 }
 

@@ -28,7 +28,7 @@ func main() {
 		Name:        "console",
 		Usage:       "Paydesk, the support back-office for payment orders",
 		Description: "Settings come from CONSOLE_ variables; docs/configuration.md lists them.",
-		Commands:    []*cli.Command{demoCommand, serveCommand, workCommand, migrateCommand, staffCommand, apikeyCommand, messagesCommand, checkCommand, auditCommand},
+		Commands:    []*cli.Command{demoCommand, serveCommand, workCommand, migrateCommand, staffCommand, apikeyCommand, messagesCommand, ordersCommand, checkCommand, auditCommand},
 	}
 	_ = root.Walk(func(command *cli.Command) error {
 		// The library would print the whole help, and to standard output.

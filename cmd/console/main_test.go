@@ -181,7 +181,7 @@ func TestEmbeddedDatabaseKeepsItsDataAndStopsWithItsParent(t *testing.T) {
 	})
 	export := filepath.Join(t.TempDir(), "log.csv")
 	in.run("audit", "export", "--format", "csv", "--output", export)
-	if log := string(must(os.ReadFile(export))); strings.Count(log, "add-staff") != 1 || !strings.Contains(log, "lead@example.com,lead,127.0.0.1,login,done") {
+	if log := string(must(os.ReadFile(export))); strings.Count(log, "add-staff") != 1 || !strings.Contains(log, "lead@example.com,lead,127.0.0.1,login,requested") {
 		t.Errorf("after the kill the log must hold one account and its login:\n%s", log)
 	}
 }
@@ -197,7 +197,9 @@ func TestBadSettingsAndArgumentsAreNamed(t *testing.T) {
 		"CONSOLE_TIME_ZONE=Mars":                  "CONSOLE_TIME_ZONE",
 		"CONSOLE_PUBLIC_URL=pay.example.com":      "CONSOLE_PUBLIC_URL",
 		"CONSOLE_DATABASE_URL=mysql://x":          "postgres://",
-		"CONSOLE_REQUIRE_2FA=true":                "no second factor",
+		"CONSOLE_OIDC_CLIENT_ID=x":                "CONSOLE_OIDC_ISSUER",
+		"CONSOLE_IDLE_TIMEOUT=0":                  "CONSOLE_IDLE_TIMEOUT",
+		"CONSOLE_KEY_DIR=/dev/null/keys":          "CONSOLE_KEY_DIR",
 	} {
 		install(t, database, setting).fails(want, "serve")
 	}
@@ -285,6 +287,41 @@ func TestKeysAreListedAndRevoked(t *testing.T) {
 			t.Errorf("key %d is listed as %s", i+1, list[i])
 		}
 	}
+}
+
+func TestAuditorVerifiesWithNothingButTheFileAndTheKey(t *testing.T) {
+	t.Parallel()
+	database := "CONSOLE_DATABASE_URL=" + pgtest.Migrated(t)
+	in, offline := install(t, database), install(t, "CONSOLE_DATABASE_URL=none", "CONSOLE_DATA_DIR=/dev/null")
+	file := func(name, content string) string {
+		must(0, os.WriteFile(filepath.Join(in.dir, name), []byte(content), 0o600))
+		return filepath.Join(in.dir, name)
+	}
+	in.run("apikey", "create", "--name", "first")
+	key, checkpoint := in.run("audit", "pubkey"), file("checkpoint.txt", in.run("audit", "checkpoint"))
+	in.run("apikey", "create", "--name", "second")
+	export := in.run("audit", "export", "--format", "jsonl")
+	whole, filtered := file("whole.jsonl", export), filepath.Join(in.dir, "filtered.jsonl")
+	in.run("audit", "export", "--action", "create-api-key", "--output", filtered)
+
+	for want, args := range map[string][]string{
+		"Intact: 4 entries.*Complete.*Keep this file":   {"--key", strings.TrimSpace(key), whole},
+		"Only added to: the 2 entries":                  {"--key", file("key.txt", key), "--since", checkpoint, whole},
+		"Intact: 2 entries.*does NOT prove.*Only added": {"--key", key, "--since", whole, filtered},
+	} {
+		if out := offline.run(append([]string{"audit", "verify"}, args...)...); !regexp.MustCompile("(?s)" + want).MatchString(out) {
+			t.Errorf("%v: %s", args, out)
+		}
+	}
+	offline.fails("entry 3 was edited", "audit", "verify", "--key", key, file("edited.jsonl", strings.ReplaceAll(export, "second", "other")))
+	offline.fails("the later one", "audit", "verify", "--key", key, "--since", filtered, whole)
+	offline.fails("carry no proof", "audit", "verify", "--key", key, file("log.csv", in.run("audit", "export")))
+
+	stranger := install(t, database)
+	stranger.run("check")
+	stranger.start("serve", "--no-workers").says("(another signing key)")
+	stranger.fails("another signing key", "audit", "export")
+	stranger.fails("not signed by this key", "check")
 }
 
 func TestOnlyATrustedProxyNamesTheClient(t *testing.T) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -30,9 +29,6 @@ var serveCommand = &cli.Command{
 	Usage: "apply migrations, then run the web server and the workers",
 	Flags: []cli.Flag{&cli.BoolFlag{Name: "no-workers", Usage: "run the web server only"}},
 	Action: withSettings(func(ctx context.Context, command *cli.Command, settings config.Config) error {
-		if settings.Require2FA {
-			return errors.New("CONSOLE_REQUIRE_2FA is true, but this version has no second factor to require")
-		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", settings.Listen)
 		if err != nil {
 			return fmt.Errorf("CONSOLE_LISTEN: %w", err)
@@ -92,6 +88,10 @@ func withApp(ctx context.Context, settings config.Config, run func(*app.App) err
 		paydesk, err := app.New(db, parts)
 		if err != nil {
 			return err
+		}
+		// Even a server with no workers says at once if its key is not the log's.
+		if err := paydesk.Jobs.Sealer.Verify(ctx); err != nil {
+			slog.Error("the audit log was not sealed", "error", err)
 		}
 		return run(paydesk)
 	})

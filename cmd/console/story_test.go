@@ -11,6 +11,7 @@ import (
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
+	"github.com/pquerna/otp/totp"
 
 	"paydesk/internal/postgres/pgtest"
 )
@@ -97,7 +98,7 @@ func (b *browser) search(text string) {
 
 func (b *browser) export() string {
 	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS("#export")))
+	b.do(chromedp.Click(chromedp.CSS("#export")), chromedp.Click(chromedp.CSS("#export-csv")))
 	var files []string
 	eventually(b.t, "the download", func() bool { files = must(filepath.Glob(filepath.Join(b.downloads, "*.csv"))); return len(files) == 1 })
 	return string(must(os.ReadFile(files[0])))
@@ -155,6 +156,7 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 
 	paidAndGotNothing(b, demo)
 	chargedTwice(b, demo)
+	inviteALead(b)
 	shopWithoutJavaScript(t, demo)
 	followTheIntegrationPage(t, demo)
 
@@ -218,4 +220,47 @@ func chargedTwice(b *browser, demo *process) {
 	b.approveNewest("Refund CNY 68.00")
 	b.sees(".verdict", "the extra payment is refunded")
 	b.sees(".facts:has(a[href^='/users/'])", "8,000 credits")
+}
+
+// inviteALead goes from the admin's form to a new lead with a second factor, and to the auditor's record of it.
+func inviteALead(b *browser) {
+	b.logIn("admin")
+	b.click(".head .primary")
+	b.fill("#email", "new@example.com")
+	b.do(chromedp.Click(chromedp.CSS(`[value="lead"]`)))
+	eventually(b.t, "the form says that it needs approval", func() bool { return b.text("#submit") == "Request the invitation" })
+	b.fill("#reason", "Night shift")
+	b.click("#submit")
+	request := must(chromedp.Run(b.ctx, chromedp.Location()))
+	b.logIn("lead")
+	b.load(chromedp.Navigate(request))
+	b.click("#approve")
+	b.logIn("admin")
+	b.load(chromedp.Navigate(request))
+	b.click("#collect")
+
+	b.load(chromedp.Navigate(b.text("#secret")))
+	b.fill("#password", b.password)
+	b.click("button.primary")
+	b.click(`.me a[href="/preferences"]`)
+	b.click("#enrol")
+	if width := must(chromedp.Run(b.ctx, chromedp.Evaluate[int](`document.querySelector(".qr img").naturalWidth`))); width == 0 {
+		b.t.Error("the QR code did not load")
+	}
+	b.fill("#code", must(totp.GenerateCode(b.text("#secret .id"), time.Now())))
+	b.click("button.primary")
+	recovery := strings.Fields(b.text("#recovery-codes"))[0]
+	b.click("a.primary")
+	b.logIn("new")
+	b.fill("#code", recovery)
+	b.click("button.primary")
+	b.sees(".me", "Ops lead")
+
+	b.logIn("auditor")
+	b.load(chromedp.Navigate(b.url + "/audit?action=invite"))
+	b.click(`a[href^="/audit/entries/"]`)
+	b.sees("#story", "Night shift")
+	b.click(`.crumbs a`)
+	b.click(`.tabs a[href*="roles"]`)
+	b.sees("table", "new@example.com")
 }

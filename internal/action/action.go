@@ -18,15 +18,21 @@ import (
 )
 
 // definitions are in the order of the buttons.
-var definitions = []*definition{requery, retryFulfillment, settle, reissue, refund, compensate, closeOrder, attach, dismiss}
+var definitions = []*definition{
+	requery, retryFulfillment, settle, reissue, refund, compensate, closeOrder, attach, dismiss,
+	invite, changeRole, disableStaff, enableStaff, resetFactor, resetPassword, createKey, revokeKey, putProduct, setRules, eraseBuyer,
+}
 
 type definition struct {
 	name string
-	// ask is needed to use the action at all. With alone, it runs at once; without, a lead must approve.
-	ask, alone  authz.Permission
+	// ask is needed to use the action at all, and rule says whether a lead must then approve.
+	ask         authz.Permission
+	rule        ruleFunc
 	needsReason bool
 	// onCase is set if the action starts from a case. With namesOrder, its field order_no picks the order.
 	onCase, namesOrder bool
+	// setting is set if the action is an admin's change, which has no order or case.
+	setting *setting
 	// blocked names why the action makes no sense for the subject, or is empty.
 	blocked func(subject) string
 	// fields lists the inputs besides the reason and the ticket, and parse reads them.
@@ -74,6 +80,11 @@ type Params struct {
 
 	// Outcome is how a review is settled.
 	Outcome string `json:"outcome,omitempty"`
+
+	// What an admin's change is to set.
+	Role    authz.Role    `json:"role,omitempty"`
+	Product order.Product `json:"product,omitzero"`
+	Rules   Rules         `json:"rules,omitzero"`
 }
 
 // Field is an input of a form. It is a choice if it has options, of which the first is the default.
@@ -81,8 +92,9 @@ type Field struct {
 	Name    string
 	Options []Option
 	// Default fills a text field at first. Menu shows many options in little room.
-	Default        string
-	Optional, Menu bool
+	Default string
+	// Hidden carries the target that the form was opened for.
+	Optional, Menu, Hidden bool
 }
 
 // Option is one value of a choice.
@@ -109,7 +121,7 @@ func New(db *postgres.DB, transitions *transition.Service, deliveries *fulfillme
 	return &Service{db: db, transitions: transitions, deliveries: deliveries, messages: messages}
 }
 
-// Names lists every action.
+// Names lists every action, those on orders first.
 func Names() (names []string) {
 	for _, def := range definitions {
 		names = append(names, def.name)
@@ -127,9 +139,8 @@ func find(name string) (*definition, error) {
 
 // Offer is an action that a person's role allows.
 type Offer struct {
-	Name          string
-	NeedsApproval bool
-	NeedsReason   bool
+	Name        string
+	NeedsReason bool
 	// Blocked names why it cannot be used now, or is empty.
 	Blocked string
 }
@@ -142,15 +153,15 @@ func CaseOffers(by authz.Actor, c *order.Case) []Offer { return offers(by, subje
 
 func offers(by authz.Actor, s subject) (offers []Offer) {
 	for _, def := range definitions {
-		if by.Can(def.ask) && def.onCase == (s.inCase != nil) {
-			offers = append(offers, def.offer(by, s))
+		if by.Can(def.ask) && def.setting == nil && def.onCase == (s.inCase != nil) {
+			offers = append(offers, def.offer(s))
 		}
 	}
 	return offers
 }
 
-func (def *definition) offer(by authz.Actor, s subject) Offer {
-	offer := Offer{Name: def.name, NeedsApproval: !by.Can(def.alone), NeedsReason: def.needsReason}
+func (def *definition) offer(s subject) Offer {
+	offer := Offer{Name: def.name, NeedsReason: def.needsReason}
 	if def.blocked != nil {
 		offer.Blocked = def.blocked(s)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 var attach = &definition{
-	name: "attach", ask: authz.Request, needsReason: true, onCase: true, namesOrder: true,
+	name: "attach", ask: authz.Request, rule: always, needsReason: true, onCase: true, namesOrder: true,
 	blocked: func(s subject) string {
 		switch c := s.inCase; {
 		case c.Resolution != "":

@@ -10,7 +10,7 @@ import (
 )
 
 var closeOrder = &definition{
-	name: "close", ask: authz.Request, alone: authz.CloseOrder, needsReason: true,
+	name: "close", ask: authz.Request, rule: closeRule, needsReason: true,
 	blocked: func(s subject) string {
 		if !s.Closable() {
 			return "order_" + string(s.State)
@@ -30,4 +30,12 @@ var closeOrder = &definition{
 			return result{key: "closed"}, s.transitions.Cancel(ctx, tx, chain, clearance, order.FromStaff, r.Requester)
 		}, err
 	},
+}
+
+func closeRule(ctx context.Context, db postgres.Reader, s subject, _ Params) (Rule, error) {
+	rules, err := currentRules(ctx, db)
+	if s.by.Can(authz.CloseOrder) || rules.AgentsClose {
+		return Rule{Name: "may_close", Version: rules.Version}, err
+	}
+	return Rule{Name: "agent_closes", Version: rules.Version, Approval: true}, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
@@ -24,7 +25,7 @@ const (
 var reasonCodes = []string{"goodwill", "late_delivery", "not_delivered", "outage", "poor_result", "billing_error"}
 
 var compensate = &definition{
-	name: "compensate", ask: authz.Request, needsReason: true,
+	name: "compensate", ask: authz.Request, rule: allowanceRule, needsReason: true,
 	fields: func(l i18n.Locale, s subject) []Field {
 		code := choice(l, "code", reasonCodes...)
 		code.Menu = true
@@ -37,8 +38,8 @@ var compensate = &definition{
 	parse: func(s subject, in Input) (p Params, err error) {
 		code, codeErr := in.choice("code", reasonCodes...)
 		purpose, purposeErr := in.choice("purpose", "extra", "in_place")
-		credits, creditsErr := in.count("credits", maxCredits)
-		days, daysErr := in.count("days", maxDays)
+		credits, creditsErr := in.number("credits", 1, maxCredits)
+		days, daysErr := in.number("days", 1, maxDays)
 		p = Params{Credits: credits, Days: int(days), Code: code, InPlace: purpose == "in_place"}
 		switch err := cmp.Or(creditsErr, daysErr, codeErr, purposeErr); {
 		case err != nil:
@@ -94,4 +95,36 @@ var compensate = &definition{
 			return result{key: "granted"}, nil
 		}, nil
 	},
+}
+
+// allowanceWindow rolls, so that midnight does not double an allowance.
+const allowanceWindow = 24 * time.Hour
+
+// allowanceRule lets a grant run at once if it fits in what is left of its maker's allowance. One in place of
+// a delivery ends a buyer's claim, so it never does.
+func allowanceRule(ctx context.Context, db postgres.Reader, s subject, p Params) (Rule, error) {
+	if p.InPlace {
+		return always(ctx, db, s, p)
+	}
+	if tx, ok := db.(*postgres.Tx); ok {
+		tx.Lock("allowance of " + s.by.Email) // So that grants sent together are summed.
+	}
+	rules, err := currentRules(ctx, db)
+	if err != nil {
+		return Rule{}, err
+	}
+	rule, wanted := Rule{Version: rules.Version, Unit: "credits"}, p.Credits
+	if p.Days > 0 {
+		rule.Unit, wanted = "days", int64(p.Days)
+	}
+	if rule.Limit = *rules.allowance(s.by.Role, rule.Unit); rule.Limit == 0 {
+		return Rule{Name: "no_allowance", Version: rules.Version, Approval: true}, nil
+	}
+	err = db.Read(ctx, &rule.Used, `SELECT to_json(coalesce(sum((params->>?)::bigint), 0)) FROM requests
+		WHERE action = 'compensate' AND NOT needs_approval AND requester_id = ? AND created_at > ? AND state IN ('approved', 'done')`,
+		rule.Unit, s.by.ID, s.now.Add(-allowanceWindow))
+	if rule.Name, rule.Approval = "within_allowance", rule.Used+max(1, wanted) > rule.Limit; rule.Approval {
+		rule.Name = "over_allowance"
+	}
+	return rule, err
 }

@@ -14,14 +14,20 @@ import (
 // Approve clears a pending request and runs it. If what it rested on has changed, it is void instead.
 func (s *Service) Approve(ctx context.Context, by authz.Actor, id int64, comment string) (*Request, error) {
 	r, err := s.decide(ctx, by, id, comment, func(st *step) error {
+		if m := st.setting.member; m != nil && m.ID == by.ID {
+			return fault.New(fault.Forbidden, "about_you")
+		}
+		if err := audit.Fresh(by); err != nil {
+			return err
+		}
 		objection, err := st.recheck(ctx)
 		if objection != "" {
-			st.move(by, Void, objection, "")
+			st.move(by, Void, objection, nil)
 			return nil
 		}
 		st.sign(by, comment)
 		st.request.DueAt = st.tx.Now.Add(queue.Lease)
-		st.move(by, Approved, "", "")
+		st.move(by, Approved, "", nil)
 		return err
 	})
 	if err != nil || r.State != Approved {
@@ -34,20 +40,28 @@ func (s *Service) Approve(ctx context.Context, by authz.Actor, id int64, comment
 func (s *Service) Reject(ctx context.Context, by authz.Actor, id int64, comment string) (*Request, error) {
 	return s.decide(ctx, by, id, comment, func(st *step) error {
 		st.sign(by, comment)
-		st.move(by, Rejected, "", "")
+		st.move(by, Rejected, "", nil)
 		return nil
 	})
 }
 
 // Withdraw takes back the caller's own pending request.
 func (s *Service) Withdraw(ctx context.Context, by authz.Actor, id int64) (*Request, error) {
-	return s.whilePending(ctx, by, authz.Request, id, func(st *step) error {
+	return s.whilePending(ctx, by, asks(by), id, func(st *step) error {
 		if st.request.RequesterID != by.ID {
 			return fault.New(fault.Forbidden, "not_yours")
 		}
-		st.move(by, Withdrawn, "", "")
+		st.move(by, Withdrawn, "", nil)
 		return nil
 	})
+}
+
+// asks is the permission by which a person makes requests.
+func asks(by authz.Actor) authz.Permission {
+	if by.Can(authz.Administer) {
+		return authz.Administer
+	}
+	return authz.Request
 }
 
 func (s *Service) decide(ctx context.Context, by authz.Actor, id int64, comment string, work func(*step) error) (*Request, error) {
@@ -74,7 +88,7 @@ func (s *Service) whilePending(ctx context.Context, by authz.Actor, needed authz
 	r, readErr := readRequest(ctx, s.db, id)
 	attempt := audit.Entry{Action: audit.Decide, RequestID: id}
 	if readErr == nil {
-		attempt.OrderNo, attempt.UserID, attempt.Requester = r.OrderNo, r.UserID, r.Requester
+		attempt.OrderNo, attempt.UserID, attempt.Target, attempt.Requester = r.OrderNo, r.UserID, r.Target, r.Requester
 	}
 	if err := audit.Require(ctx, s.db, by, needed, attempt); err != nil {
 		return nil, err
@@ -102,7 +116,7 @@ func (s *Service) whilePending(ctx context.Context, by authz.Actor, needed authz
 
 func (st *step) sign(by authz.Actor, comment string) {
 	r := st.request
-	r.DeciderID, r.Decider, r.DeciderRole, r.DecidedAt, r.Comment = by.ID, by.Email, by.Role, st.tx.Now, strings.TrimSpace(comment)
+	r.DeciderID, r.Decider, r.DeciderRole, r.DecidedAt, r.Comment = by.ID, by.Email, by.Role, st.tx.Now, st.Scrub(strings.TrimSpace(comment))
 }
 
 // expire ends a pending request whose time is up, and reports whether it did.
@@ -110,22 +124,18 @@ func (st *step) expire() bool {
 	if st.request.State != Pending || st.tx.Now.Before(st.request.ExpiresAt) {
 		return false
 	}
-	st.move(authz.System, Expired, "", "")
+	st.move(authz.System, Expired, "", nil)
 	return true
 }
 
 // recheck names why the request may no longer run: a fact has changed, or one of its people has lost the right.
 func (st *step) recheck(ctx context.Context) (objection string, err error) {
 	r := st.request
-	needed := st.def.alone
-	if r.NeedsApproval {
-		needed = st.def.ask
-	}
 	requester, err := staff.Hold(ctx, st.tx, r.RequesterID)
 	if err != nil {
 		return "", err
 	}
-	if !requester.Can(needed) {
+	if !requester.Can(st.def.ask) || (!r.NeedsApproval && requester.Role != r.RequesterRole) {
 		return "requester_lost_right", nil
 	}
 	if r.DeciderID != 0 {

@@ -16,7 +16,7 @@ import (
 
 // dismiss is the exit that every case with money has: two people say that it needs nothing more from Paydesk.
 var dismiss = &definition{
-	name: "dismiss", ask: authz.Request, needsReason: true, onCase: true,
+	name: "dismiss", ask: authz.Request, rule: always, needsReason: true, onCase: true,
 	blocked: undismissable,
 	fields: func(l i18n.Locale, s subject) []Field {
 		if credits, days := s.repaidShare(); credits+int64(days) > 0 {

@@ -23,9 +23,24 @@ const (
 	All     Tray = "all"
 )
 
+// reads is the permission to read admins' changes, or else the requests about orders.
+func reads(changes bool) authz.Permission {
+	if changes {
+		return authz.ReadChanges
+	}
+	return authz.ReadOrders
+}
+
 // List gives a page of a tray, newest first.
 func (s *Service) List(ctx context.Context, by authz.Actor, tray Tray, before postgres.Cursor) (postgres.Page[*Request], error) {
-	if err := audit.Require(ctx, s.db, by, authz.ReadOrders, audit.Entry{Action: audit.ViewRequests}); err != nil {
+	readable := bun.Safe("true")
+	switch {
+	case !by.Can(authz.ReadChanges):
+		readable = "r.target = ''"
+	case !by.Can(authz.ReadOrders):
+		readable = "r.target <> ''"
+	}
+	if err := audit.Require(ctx, s.db, by, reads(by.Can(authz.ReadChanges)), audit.Entry{Action: audit.ViewRequests}); err != nil {
 		return postgres.Page[*Request]{}, err
 	}
 	selection := bun.SafeQuery("true")
@@ -40,8 +55,8 @@ func (s *Service) List(ctx context.Context, by authz.Actor, tray Tray, before po
 		before.ID = math.MaxInt64
 	}
 	var requests []*Request
-	err := s.db.Read(ctx, &requests, "SELECT coalesce(json_agg(x), '[]') FROM ("+selectRequests+" WHERE ? AND r.id < ? ORDER BY r.id DESC LIMIT ?) x",
-		selection, before.ID, postgres.PageSize+1)
+	err := s.db.Read(ctx, &requests, "SELECT coalesce(json_agg(x), '[]') FROM ("+selectRequests+" WHERE ? AND ? AND r.id < ? ORDER BY r.id DESC LIMIT ?) x",
+		readable, selection, before.ID, postgres.PageSize+1)
 	if err != nil {
 		return postgres.Page[*Request]{}, fmt.Errorf("list requests: %w", err)
 	}
@@ -55,38 +70,47 @@ type Review struct {
 	// Effects say what approving would do now, and Objection why it would be void. Both are only for a pending request.
 	Effects   []string
 	Objection string
-	// MayDecide and MayWithdraw are for the reader.
-	MayDecide, MayWithdraw bool
+	// These are for the reader.
+	MayDecide, MayWithdraw, MayCollect bool
 }
 
 // Get reads one request.
 func (s *Service) Get(ctx context.Context, by authz.Actor, id int64) (*Request, error) {
-	if err := audit.Require(ctx, s.db, by, authz.ReadOrders, audit.Entry{Action: audit.ViewRequests, RequestID: id}); err != nil {
+	r, readErr := readRequest(ctx, s.db, id)
+	changes := by.Can(authz.ReadChanges)
+	if readErr == nil {
+		changes = r.Target != ""
+	}
+	if err := audit.Require(ctx, s.db, by, reads(changes), audit.Entry{Action: audit.ViewRequests, RequestID: id}); err != nil {
 		return nil, err
 	}
-	return readRequest(ctx, s.db, id)
+	return r, readErr
 }
 
 // Review reads a request, and for a pending one what it would do now.
 func (s *Service) Review(ctx context.Context, by authz.Actor, l i18n.Locale, id int64) (review Review, err error) {
-	if review.Request, err = s.Get(ctx, by, id); err != nil || review.State != Pending {
+	if review.Request, err = s.Get(ctx, by, id); err != nil {
 		return review, err
 	}
-	about, err := s.readSubject(ctx, review.OrderID, review.CaseID)
+	of, err := review.ref()
+	if err != nil {
+		return review, err
+	}
+	if review.State != Pending {
+		review.MayCollect, err = s.mayCollect(ctx, s.db, by, review.Request, of.def)
+		return review, err
+	}
+	about, err := s.readSubject(ctx, of)
 	if err == nil {
 		review.Precedents, err = s.precedents(ctx, about.Order, id)
 	}
 	if err != nil {
 		return review, err
 	}
-	def, err := find(review.Action)
-	if err != nil {
-		return review, err
+	if review.Objection = of.def.objection(about, review.Request); review.Objection == "" {
+		review.Effects = of.def.effects(l, about, review.Params)
 	}
-	if review.Objection = def.objection(about, review.Request); review.Objection == "" {
-		review.Effects = def.effects(l, about, review.Params)
-	}
-	review.MayWithdraw = by.ID == review.RequesterID && by.Can(authz.Request)
+	review.MayWithdraw = by.ID == review.RequesterID && by.Can(of.def.ask)
 	review.MayDecide = by.ID != review.RequesterID && by.Can(authz.Approve)
 	return review, nil
 }

@@ -3,6 +3,7 @@ package action
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -14,10 +15,12 @@ import (
 
 // Input is a form as it was typed. Besides an action's own fields it has reason, ticket and form_key.
 type Input struct {
-	// OrderNo is the target, or CaseID for an action on a case.
+	// OrderNo is what it is about, or CaseID for an action on a case. An admin's change has neither.
 	OrderNo string
 	CaseID  int64
 	Form    url.Values
+	// Unsent is set while the form is only being opened.
+	Unsent bool
 }
 
 // key is the same for a second click on one form, and for nothing else. It is empty if the form has no key.
@@ -25,7 +28,9 @@ func (in Input) key() string {
 	if in.Form.Get("form_key") == "" {
 		return ""
 	}
-	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(in.Form.Encode())))
+	form := maps.Clone(in.Form)
+	form.Del("proof") // It may be a password.
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(form.Encode())))
 }
 
 // choice reads one of the values. Nothing means the first.
@@ -39,15 +44,15 @@ func (in Input) choice(field string, values ...string) (string, error) {
 	return "", fault.Field(field, "one_of", strings.Join(values, ", "))
 }
 
-// count reads a whole number from 1 up. Nothing means 0.
-func (in Input) count(field string, most int64) (int64, error) {
+// number reads a whole number. Nothing means 0.
+func (in Input) number(field string, least, most int64) (int64, error) {
 	text := money.Plain(in.Form.Get(field))
 	if text == "" {
 		return 0, nil
 	}
-	n, _ := strconv.ParseInt(text, 10, 64)
-	if err := fault.Range(field, n, 1, most); err != nil {
-		return 0, err
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, fault.Field(field, "range", least, most)
 	}
 	return n, nil
 }

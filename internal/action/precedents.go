@@ -25,7 +25,7 @@ func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) 
 	if o == nil {
 		return p, nil
 	}
-	const theirs = " r.user_id = ?0 AND r.needs_approval AND r.id <> ?1 "
+	const theirs = " r.user_id = ?0 AND (r.needs_approval OR r.action = 'compensate') AND r.id <> ?1 "
 	err = s.db.Read(ctx, &p, `SELECT json_build_object(
 		'credits', sum((params->>'credits')::bigint), 'days', sum((params->>'days')::bigint),
 		'refunded', (SELECT json_agg(x) FROM (SELECT sum(f.amount) AS amount, r.params->'money'->>'currency' AS currency

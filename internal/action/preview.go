@@ -23,77 +23,87 @@ type Preview struct {
 	Case       *order.Case
 	Fields     []Field
 	Effects    []string
+	Rule       Rule
 	Precedents Precedents
 }
 
-// open checks the permission, and finds the action and the id of the order that it is about, if any.
-func (s *Service) open(ctx context.Context, by authz.Actor, name string, in Input) (def *definition, orderID int64, err error) {
-	if def, err = find(name); err != nil {
-		return nil, 0, err
+// open checks the permission, and finds the action and what it is about.
+func (s *Service) open(ctx context.Context, by authz.Actor, name string, in Input) (of ref, err error) {
+	if of.def, err = find(name); err != nil {
+		return of, err
 	}
-	if err := audit.Require(ctx, s.db, by, def.ask, audit.Entry{Action: name, OrderNo: in.OrderNo, CaseID: in.CaseID}); err != nil {
-		return nil, 0, err
+	def := of.def
+	if of.by, of.caseID = by, in.CaseID; def.setting != nil {
+		of.target = def.setting.target(in)
 	}
-	if def.onCase != (in.CaseID != 0) {
-		return nil, 0, fault.New(fault.NotFound, "no_page")
+	if err := audit.Require(ctx, s.db, by, def.ask, audit.Entry{Action: name, OrderNo: in.OrderNo, CaseID: in.CaseID, Target: of.target}); err != nil {
+		return of, err
 	}
-	if !def.onCase {
-		err = s.db.Read(ctx, &orderID, "SELECT to_json(id) FROM orders WHERE order_no = ?", in.OrderNo)
-		if errors.Is(err, postgres.ErrNotFound) {
+	switch {
+	case def.onCase != (in.CaseID != 0), def.setting != nil && in.OrderNo != "":
+		return of, fault.New(fault.NotFound, "no_page")
+	case def.setting != nil:
+		return of, nil
+	case !def.onCase:
+		if err = s.db.Read(ctx, &of.orderID, "SELECT to_json(id) FROM orders WHERE order_no = ?", in.OrderNo); errors.Is(err, postgres.ErrNotFound) {
 			err = fault.New(fault.NotFound, "no_order")
 		}
-		return def, orderID, err
+		return of, err
 	}
 	c, err := cases.Read(ctx, s.db, in.CaseID)
 	if err != nil {
-		return nil, 0, err
+		return of, err
 	}
 	if !def.namesOrder {
-		return def, c.OrderID, nil
+		of.orderID = c.OrderID
+		return of, nil
 	}
-	err = s.db.Read(ctx, &orderID, "SELECT to_json(id) FROM orders WHERE lower(order_no) = lower(?0) ORDER BY order_no = ?0 DESC LIMIT 1",
+	err = s.db.Read(ctx, &of.orderID, "SELECT to_json(id) FROM orders WHERE lower(order_no) = lower(?0) ORDER BY order_no = ?0 DESC LIMIT 1",
 		search.Clean(in.Form.Get("order_no")))
 	if errors.Is(err, postgres.ErrNotFound) {
 		err = nil // The action names the field.
 	}
-	return def, orderID, err
+	return of, err
 }
 
 // Preview describes an action, with as much of the input as is valid so far. It changes nothing.
 func (s *Service) Preview(ctx context.Context, by authz.Actor, l i18n.Locale, name string, in Input) (Preview, error) {
-	def, orderID, err := s.open(ctx, by, name, in)
+	of, err := s.open(ctx, by, name, in)
 	if err != nil {
 		return Preview{}, err
 	}
-	about, err := s.readSubject(ctx, orderID, in.CaseID)
+	about, err := s.readSubject(ctx, of)
 	if err == nil && about.Order != nil {
 		err = audit.Looked(ctx, s.db, by, about.No)
 	}
 	if err != nil {
 		return Preview{}, err
 	}
-	preview := Preview{Offer: def.offer(by, about), Order: about.Order, Case: about.inCase}
+	def := of.def
+	preview := Preview{Offer: def.offer(about), Order: about.Order, Case: about.inCase}
 	if preview.Blocked != "" {
 		return preview, nil
 	}
+	if def.fields != nil {
+		preview.Fields = def.fields(l, about)
+	}
 	var params Params
 	if def.parse != nil {
-		preview.Fields = def.fields(l, about)
-		in.Form = withDefaults(in.Form, preview.Fields)
-		params, _ = def.parse(about, in)
+		params, _ = def.parse(about, withDefaults(in, preview.Fields))
 	}
-	if preview.Effects = def.effects(l, about, params); preview.NeedsApproval {
+	preview.Effects = def.effects(l, about, params)
+	if preview.Rule, err = def.rule(ctx, s.db, about, params); err == nil && def.needsReason {
 		preview.Precedents, err = s.precedents(ctx, about.Order, 0)
 	}
 	return preview, err
 }
 
 // withDefaults fills in the form as it is shown: every choice made, and text fields filled until it is sent.
-func withDefaults(sent url.Values, fields []Field) url.Values {
+func withDefaults(in Input, fields []Field) Input {
 	form := url.Values{}
 	for _, field := range fields {
-		value := sent.Get(field.Name)
-		if len(sent) == 0 {
+		value := in.Form.Get(field.Name)
+		if in.Unsent {
 			value = field.Default
 		}
 		if value == "" && field.Options != nil {
@@ -101,5 +111,6 @@ func withDefaults(sent url.Values, fields []Field) url.Values {
 		}
 		form.Set(field.Name, value)
 	}
-	return form
+	in.Form = form
+	return in
 }

@@ -17,7 +17,7 @@ import (
 )
 
 var refund = &definition{
-	name: "refund", ask: authz.Request, needsReason: true,
+	name: "refund", ask: authz.Request, rule: always, needsReason: true,
 	blocked: func(s subject) string {
 		if payments := s.RefundablePayments(); len(payments) == 0 || slices.ContainsFunc(payments, s.Unconfirmed) {
 			return "nothing_refundable"

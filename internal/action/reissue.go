@@ -10,7 +10,7 @@ import (
 )
 
 var reissue = &definition{
-	name: "reissue", ask: authz.Repair, alone: authz.Repair,
+	name: "reissue", ask: authz.Repair, rule: atOnce,
 	blocked: func(s subject) string {
 		switch {
 		case s.Reason != order.Expired:

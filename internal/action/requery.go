@@ -9,7 +9,7 @@ import (
 )
 
 var requery = &definition{
-	name: "requery", ask: authz.Repair, alone: authz.Repair,
+	name: "requery", ask: authz.Repair, rule: atOnce,
 	blocked: func(s subject) string {
 		if len(s.Payments) == 0 {
 			return "no_payment"

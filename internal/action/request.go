@@ -41,6 +41,8 @@ type Request struct {
 	OrderNo       string     `json:"order_no"`
 	UserID        string     `json:"user_id"`
 	CaseID        int64      `json:"case_id"`
+	Target        string     `json:"target"`
+	Rule          Rule       `json:"rule"`
 	Params        Params     `json:"params"`
 	Facts         Facts      `json:"facts"`
 	Reason        string     `json:"reason"`
@@ -67,8 +69,29 @@ type Request struct {
 	DueAt      time.Time         `json:"due_at"`
 }
 
-// Title names the act with its size: "Grant 500 credits".
-func (r *Request) Title(l *i18n.Language) string { return l.Act(r.detail()) }
+// Title names the act with its size or target: "Grant 500 credits".
+func (r *Request) Title(l *i18n.Language) string {
+	if named := "change." + r.Action; l.Has(named) {
+		return l.T(named, r.Target, l.T("role."+string(cmp.Or(r.Params.Role, authz.Agent))))
+	}
+	return l.Act(r.detail())
+}
+
+// Wanted says what an admin's change sets, where its title does not.
+func (r *Request) Wanted(l *i18n.Language) []string {
+	switch p := r.Params; {
+	case p.Product.Version > 0:
+		return []string{l.Product(p.Product)}
+	case p.Rules.Version > 0:
+		return p.Rules.Lines(l)
+	}
+	return nil
+}
+
+func (r *Request) ref() (ref, error) {
+	def, err := find(r.Action)
+	return ref{def: def, by: authz.Actor{ID: r.RequesterID, Email: r.Requester, Role: r.RequesterRole}, orderID: r.OrderID, caseID: r.CaseID, target: r.Target}, err
+}
 
 // Status is the request's state as a tone and in words. One that started a refund stands as that refund does.
 func (r *Request) Status(l *i18n.Language) (status struct{ Tone, Word, Result string }) {
@@ -113,23 +136,23 @@ func readRequest(ctx context.Context, db postgres.Reader, id int64) (r *Request,
 type step struct {
 	tx    *postgres.Tx
 	chain order.Chain
-	def   *definition
 	subject
 	request *Request
 }
 
 // locked runs work on the request as it is now, and gives it as work left it.
 func (s *Service) locked(ctx context.Context, r *Request, work func(*step) error) (*Request, error) {
+	of, err := r.ref()
+	if err != nil {
+		return nil, err
+	}
 	var st step
-	err := s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
+	err = s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
 		st.tx = tx
-		if st.subject, st.chain, err = lockSubject(ctx, tx, r.OrderID, r.CaseID); err != nil {
+		if st.subject, st.chain, err = lockSubject(ctx, tx, of); err != nil {
 			return err
 		}
 		if st.request, err = readRequest(ctx, tx, r.ID); err != nil {
-			return err
-		}
-		if st.def, err = find(r.Action); err != nil {
 			return err
 		}
 		return work(&st)
@@ -145,7 +168,7 @@ var events = map[State]order.EventKind{
 
 // move puts the request in a state, and tells the audit log and the timeline. before is the subject
 // before the request ran, if it did.
-func (st *step) move(by authz.Actor, to State, result, before string) {
+func (st *step) move(by authz.Actor, to State, result string, before *string) {
 	r := st.request
 	r.State, r.Result = to, result
 	if to != Approved {
@@ -154,9 +177,8 @@ func (st *step) move(by authz.Actor, to State, result, before string) {
 	st.save()
 
 	entry := r.entry(audit.Outcome(to))
-	entry.Before = cmp.Or(before, st.String())
-	if before != "" {
-		entry.After = st.String()
+	if entry.Before = st.String(); before != nil {
+		entry.Before, entry.After = *before, entry.Before
 	}
 	comment := ""
 	if to == Approved || to == Rejected {
@@ -174,6 +196,9 @@ func (st *step) move(by authz.Actor, to State, result, before string) {
 
 func (st *step) tell(kind order.EventKind, by authz.Actor, more order.Detail) {
 	r := st.request
+	if r.Target != "" {
+		return // A setting has no timeline.
+	}
 	event := order.Event{Kind: kind, CaseID: r.CaseID, Source: order.FromStaff, Actor: by.Email, Detail: r.detail()}
 	event.Detail.Result, event.Detail.Text, event.Detail.Ticket = more.Result, more.Text, more.Ticket
 	if by == authz.System {
@@ -194,11 +219,12 @@ func (r *Request) entry(outcome audit.Outcome) audit.Entry {
 	p := r.Params
 	entry := audit.Entry{
 		Action: r.Action, Outcome: outcome, OrderNo: r.OrderNo, UserID: r.UserID, RequestID: r.ID,
-		CaseID: r.CaseID, Requester: r.Requester, Credits: p.Credits - p.TakeCredits, Days: p.Days - p.TakeDays,
+		CaseID: r.CaseID, Target: r.Target, Requester: r.Requester, RequesterRole: r.RequesterRole, Rule: r.Rule.In(i18n.English),
+		Credits: p.Credits - p.TakeCredits, Days: p.Days - p.TakeDays,
 		Amount: p.Money.Minor, Currency: p.Money.Currency, Reason: r.Reason, Ticket: r.Ticket,
 	}
 	if r.State != Rejected {
-		entry.Approver = r.Decider
+		entry.Approver, entry.ApproverRole = r.Decider, r.DeciderRole
 	}
 	return entry
 }

@@ -10,7 +10,7 @@ import (
 )
 
 var retryFulfillment = &definition{
-	name: "retry-fulfillment", ask: authz.Repair, alone: authz.Repair,
+	name: "retry-fulfillment", ask: authz.Repair, rule: atOnce,
 	blocked: func(s subject) string {
 		if len(s.Owed()) == 0 {
 			return "nothing_owed"

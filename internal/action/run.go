@@ -39,7 +39,7 @@ func (s *Service) Advance(ctx context.Context, id int64) error {
 		}
 		objection, err := st.recheck(ctx)
 		if objection != "" {
-			st.move(authz.System, Void, objection, "")
+			st.move(authz.System, Void, objection, nil)
 			return nil
 		}
 		// Most requests go stale, if at all, while someone is working on the order.
@@ -78,7 +78,7 @@ func (s *Service) run(ctx context.Context, by authz.Actor, r *Request) (*Request
 			if ended.failed {
 				state = Failed
 			}
-			st.move(by, state, ended.key, before)
+			st.move(by, state, ended.key, &before)
 			about = st.subject
 			return nil
 		})
@@ -106,7 +106,7 @@ func (s *Service) whileApproved(ctx context.Context, by authz.Actor, r *Request,
 		case err != nil:
 			return err
 		case objection != "":
-			st.move(by, Void, objection, "")
+			st.move(by, Void, objection, nil)
 			return nil
 		}
 		return work(st)
@@ -123,7 +123,7 @@ func (s *Service) postpone(ctx context.Context, by authz.Actor, r *Request, caus
 	}
 	return s.whileApproved(ctx, by, r, func(st *step) error {
 		if st.request.Runs++; st.request.Runs >= maxRuns {
-			st.move(by, Failed, why, "")
+			st.move(by, Failed, why, nil)
 			return nil
 		}
 		st.request.Result, st.request.DueAt = why, st.tx.Now.Add(runGap)

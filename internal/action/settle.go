@@ -18,7 +18,7 @@ const (
 )
 
 var settle = &definition{
-	name: "settle", ask: authz.Request, needsReason: true,
+	name: "settle", ask: authz.Request, rule: always, needsReason: true,
 	blocked: func(s subject) string {
 		switch {
 		case s.State != order.Review:

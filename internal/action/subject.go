@@ -7,40 +7,56 @@ import (
 	"strings"
 	"time"
 
+	"paydesk/internal/authz"
 	"paydesk/internal/cases"
 	"paydesk/internal/ledger"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
+	"paydesk/internal/staff"
 )
 
-// subject is what an action is judged on. Order is nil for a case that has none, and inCase for an action on an order.
+// ref names what a request is about, and who makes it. An id of 0 stands for none.
+type ref struct {
+	def             *definition
+	by              authz.Actor
+	orderID, caseID int64
+	target          string
+}
+
+// subject is what an action is judged on. Order is nil for a case that has none, and inCase for an action on
+// an order. An admin's change has only a setting.
 type subject struct {
+	ref
 	*order.Order
 	inCase   *order.Case
 	standing ledger.Standing
+	setting  standing
 	now      time.Time
 }
 
-// readSubject reads without locking, for a preview. An id of 0 stands for none.
-func (s *Service) readSubject(ctx context.Context, orderID, caseID int64) (about subject, err error) {
-	about.now = s.db.Now()
-	if caseID != 0 {
-		about.inCase, err = cases.Read(ctx, s.db, caseID)
+// readSubject reads without locking, for a preview.
+func (s *Service) readSubject(ctx context.Context, of ref) (about subject, err error) {
+	about.ref, about.now = of, s.db.Now()
+	if of.caseID != 0 {
+		about.inCase, err = cases.Read(ctx, s.db, of.caseID)
 	}
-	if orderID != 0 && err == nil {
-		about.Order, err = orderdb.ByID(ctx, s.db, orderID)
+	if of.orderID != 0 && err == nil {
+		about.Order, err = orderdb.ByID(ctx, s.db, of.orderID)
 	}
 	return about, cmp.Or(err, about.readStanding(ctx, s.db))
 }
 
-// lockSubject locks the order's chain, the case and the user's account. Those locks guard their requests too.
-func lockSubject(ctx context.Context, tx *postgres.Tx, orderID, caseID int64) (about subject, chain order.Chain, err error) {
-	if orderID != 0 {
-		chain, err = orderdb.Lock(ctx, tx, orderID)
+// lockSubject locks the order's chain, the case and the user's account, or else the settings. Those locks guard their requests too.
+func lockSubject(ctx context.Context, tx *postgres.Tx, of ref) (about subject, chain order.Chain, err error) {
+	if about.ref = of; of.def.setting != nil {
+		staff.LockSettings(tx)
 	}
-	if caseID != 0 && err == nil {
-		about.inCase, err = cases.Hold(ctx, tx, caseID)
+	if of.orderID != 0 {
+		chain, err = orderdb.Lock(ctx, tx, of.orderID)
+	}
+	if of.caseID != 0 && err == nil {
+		about.inCase, err = cases.Hold(ctx, tx, of.caseID)
 	}
 	if about.Order, about.now = chain.Order, tx.Now; err == nil {
 		err = about.readStanding(ctx, tx)
@@ -49,6 +65,9 @@ func lockSubject(ctx context.Context, tx *postgres.Tx, orderID, caseID int64) (a
 }
 
 func (s *subject) readStanding(ctx context.Context, db postgres.Reader) (err error) {
+	if s.def.setting != nil {
+		s.setting, err = s.def.setting.read(ctx, db, s.target)
+	}
 	if s.Order != nil {
 		s.standing, err = ledger.ReadStanding(ctx, db, s.UserID, s.ID)
 	}
@@ -58,7 +77,7 @@ func (s *subject) readStanding(ctx context.Context, db postgres.Reader) (err err
 // String is the subject for the audit log's before and after.
 func (s subject) String() string {
 	if s.Order == nil {
-		return ""
+		return s.setting.state
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "order=%s", s.State)
@@ -87,6 +106,8 @@ type Facts struct {
 	// Granted is the compensation on the order so far, in credits and days together.
 	Granted int64 `json:"granted,omitempty"`
 	Stake   int64 `json:"stake,omitempty"`
+	// Revision is that of a setting.
+	Revision int `json:"revision,omitempty"`
 }
 
 // moneyFacts are where the order's money and delivery stand.
@@ -111,6 +132,8 @@ func (f Facts) changedSince(then Facts) string {
 		return "delivery_changed"
 	case f.Stake != then.Stake:
 		return "stake_changed"
+	case f.Revision != then.Revision:
+		return "setting_changed"
 	case f != then:
 		return "payment_started"
 	}
@@ -127,5 +150,9 @@ func (def *definition) objection(s subject, r *Request) (why string) {
 	case def.blocked != nil:
 		why = def.blocked(s)
 	}
-	return cmp.Or(why, def.restsOn(s).changedSince(r.Facts))
+	facts := def.restsOn(s)
+	if !r.NeedsApproval {
+		facts.Granted = r.Facts.Granted // No approver relied on it, and the allowance has summed the grants.
+	}
+	return cmp.Or(why, facts.changedSince(r.Facts))
 }

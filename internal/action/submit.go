@@ -30,18 +30,21 @@ const (
 
 // Submit makes a request, and runs it if by needs nobody's approval. The same form sent again gives the first request.
 func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in Input) (*Request, error) {
-	def, orderID, err := s.open(ctx, by, name, in)
+	of, err := s.open(ctx, by, name, in)
+	if err == nil && of.def.setting != nil {
+		err = audit.Fresh(by)
+	}
 	if err != nil {
 		return nil, err
 	}
 	r := &Request{
-		Action: name, OrderID: orderID, CaseID: in.CaseID, Reason: in.text("reason"), Ticket: in.text("ticket"),
-		RequesterID: by.ID, Requester: by.Email, RequesterRole: by.Role, NeedsApproval: !by.Can(def.alone),
+		Action: name, OrderID: of.orderID, CaseID: of.caseID, Target: of.target, Reason: in.text("reason"), Ticket: in.text("ticket"),
+		RequesterID: by.ID, Requester: by.Email, RequesterRole: by.Role,
 	}
 	var earlier int64
 	err = s.db.InTx(ctx, func(tx *postgres.Tx) (err error) {
-		st := &step{tx: tx, def: def, request: r}
-		if st.subject, st.chain, err = lockSubject(ctx, tx, orderID, in.CaseID); err != nil {
+		st := &step{tx: tx, request: r}
+		if st.subject, st.chain, err = lockSubject(ctx, tx, of); err != nil {
 			return err
 		}
 		if st.Order != nil {
@@ -50,7 +53,7 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 		if earlier, err = st.repeats(ctx, "form_key = nullif(?, '')", in.key()); earlier != 0 || err != nil {
 			return err
 		}
-		if err := st.read(by, in); err != nil {
+		if err := st.read(ctx, in); err != nil {
 			return err
 		}
 		earlier, err = st.repeats(ctx, "state IN ('pending', 'approved') AND (params::text, facts::text, reason, ticket) = (?, ?, ?, ?)",
@@ -65,7 +68,7 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 	})
 	switch {
 	case fault.Is(err, fault.Conflict):
-		return nil, audit.Refuse(ctx, s.db, by, audit.Entry{Action: name, OrderNo: r.OrderNo, UserID: r.UserID, CaseID: r.CaseID}, fault.From(err))
+		return nil, audit.Refuse(ctx, s.db, by, audit.Entry{Action: name, OrderNo: r.OrderNo, UserID: r.UserID, CaseID: r.CaseID, Target: r.Target}, fault.From(err))
 	case err != nil:
 		return nil, err
 	case earlier != 0:
@@ -78,14 +81,14 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 
 func (s *Service) tellLeads(ctx context.Context, tx *postgres.Tx, r *Request) error {
 	leads, err := staff.Able(ctx, tx, authz.Approve)
-	s.messages.Leads(tx, leads, notify.Approval{ID: r.ID, Requester: r.Requester, OrderNo: r.OrderNo, Act: r.detail(), ExpiresAt: r.ExpiresAt})
+	s.messages.Leads(tx, leads, notify.Approval{ID: r.ID, Requester: r.Requester, OrderNo: r.OrderNo, Title: r.Title, ExpiresAt: r.ExpiresAt})
 	return err
 }
 
-// read fills in the request's params and facts, and checks what was typed.
-func (st *step) read(by authz.Actor, in Input) (err error) {
+// read fills in the request's params, facts and rule, and checks what was typed.
+func (st *step) read(ctx context.Context, in Input) (err error) {
 	r := st.request
-	if blocked := st.def.offer(by, st.subject).Blocked; blocked != "" {
+	if blocked := st.def.offer(st.subject).Blocked; blocked != "" {
 		return fault.New(fault.Conflict, "result."+blocked)
 	}
 	if st.def.parse != nil {
@@ -97,13 +100,21 @@ func (st *step) read(by authz.Actor, in Input) (err error) {
 	if st.def.needsReason && r.Reason == "" {
 		err = cmp.Or(err, error(fault.Field("reason", "required")))
 	}
-	return cmp.Or(err, fault.Text("reason", r.Reason, maxReason), fault.OptionalLine("ticket", r.Ticket, maxTicket))
+	if err := cmp.Or(err, fault.Text("reason", r.Reason, maxReason), fault.OptionalLine("ticket", r.Ticket, maxTicket)); err != nil {
+		return err
+	}
+	r.Rule, err = st.def.rule(ctx, st.tx, st.subject, r.Params)
+	r.NeedsApproval, r.Reason, r.Ticket = r.Rule.Approval, st.Scrub(r.Reason), st.Scrub(r.Ticket)
+	return err
 }
 
 // repeats finds the person's request for the same action on the same subject that meets a condition, or gives 0.
 func (st *step) repeats(ctx context.Context, condition string, args ...any) (id int64, err error) {
 	r := st.request
 	about := bun.SafeQuery("order_id = ?", r.OrderID)
+	if r.OrderID == 0 {
+		about = bun.SafeQuery("target = ? AND target <> ''", r.Target)
+	}
 	if r.CaseID != 0 {
 		about = bun.SafeQuery("case_id = ? AND coalesce(order_id, 0) = ?", r.CaseID, r.OrderID)
 	}
@@ -124,9 +135,10 @@ func (st *step) insert(ctx context.Context, by authz.Actor, formKey string) erro
 		// It runs right after the commit. If we die first, the sweeper runs it.
 		r.State, r.DueAt, event = Approved, now.Add(queue.Lease), order.RequestStarted
 	}
-	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, user_id, params, facts, reason, ticket, form_key, requester_id,
-		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
-		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), r.Reason, r.Ticket, formKey,
+	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, requester_id,
+		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
+		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), r.Target, r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), postgres.JSON(r.Rule),
+		r.Reason, r.Ticket, formKey,
 		r.RequesterID, r.RequesterRole, r.NeedsApproval, r.CreatedAt, r.ExpiresAt, r.State, r.DueAt)
 	if err != nil {
 		return fmt.Errorf("store the request: %w", err)

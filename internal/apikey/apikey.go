@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"paydesk/internal/audit"
@@ -20,7 +21,7 @@ import (
 type Key struct {
 	ID   int64  `json:"id"`
 	Name string `json:"name"`
-	// Hint is the key's last characters.
+	// Hint is the key's last characters; empty until it is collected.
 	Hint      string    `json:"hint"`
 	CreatedAt time.Time `json:"created_at"`
 	RevokedAt time.Time `json:"revoked_at"`
@@ -29,23 +30,54 @@ type Key struct {
 // Revoked reports whether the key is refused.
 func (k Key) Revoked() bool { return !k.RevokedAt.IsZero() }
 
+// State is the key for the audit log's before and after.
+func (k Key) State() string {
+	return fmt.Sprintf("name=%q key=pdk_…%s revoked=%t", k.Name, k.Hint, k.Revoked())
+}
+
 // A key is 256 random bits, so a fast hash is enough.
 func hash(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
 
+// CheckName checks what a new key is to be called.
+func CheckName(name string) error { return fault.Line("name", name, 100) }
+
+func newSecret() (secret, hint string) {
+	secret = "pdk_" + rand.Text() + rand.Text()
+	return secret, secret[len(secret)-4:]
+}
+
 // Create makes a key for the operator. It cannot be read again.
 func Create(ctx context.Context, db *postgres.DB, name string) (string, error) {
-	if err := fault.Line("name", name, 100); err != nil {
+	if err := CheckName(name); err != nil {
 		return "", err
 	}
-	secret := "pdk_" + rand.Text() + rand.Text()
+	secret, hint := newSecret()
 	return secret, db.InTx(ctx, func(tx *postgres.Tx) error {
-		tx.Write("INSERT INTO api_keys (name, key_hash, hint, created_at) VALUES (?, ?, ?, ?)", name, hash(secret), secret[len(secret)-4:], tx.Now)
-		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.CreateKey, Detail: name})
+		tx.Write("INSERT INTO api_keys (name, key_hash, hint, created_at) VALUES (?, ?, ?, ?)", name, hash(secret), hint, tx.Now)
+		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.CreateKey, Target: name, After: Key{Name: name, Hint: hint}.State()})
 		return nil
 	})
+}
+
+// Reserve makes a key that has no secret until the maker of the request collects it.
+func Reserve(tx *postgres.Tx, name string, requestID int64) {
+	tx.Write("INSERT INTO api_keys (name, request_id, created_at) VALUES (?, ?, ?)", name, requestID, tx.Now)
+}
+
+// Waits reports whether a request's key is still to be collected.
+func Waits(ctx context.Context, db postgres.Reader, requestID int64) (waits bool, err error) {
+	err = db.Read(ctx, &waits, "SELECT to_json(EXISTS (SELECT FROM api_keys WHERE request_id = ? AND key_hash IS NULL AND revoked_at IS NULL))", requestID)
+	return waits, err
+}
+
+// Issue makes the secret of a key that waits.
+func Issue(tx *postgres.Tx, requestID int64) string {
+	secret, hint := newSecret()
+	tx.Write("UPDATE api_keys SET key_hash = ?, hint = ? WHERE request_id = ?", hash(secret), hint, requestID)
+	return secret
 }
 
 // Authenticate gives the actor that a key stands for, or an Unauthenticated fault.
@@ -61,33 +93,45 @@ func Authenticate(ctx context.Context, db *postgres.DB, secret string) (authz.Ac
 	return authz.Actor{Email: "key: " + name}, nil
 }
 
+const selectKeys = "SELECT id, name, hint, created_at, revoked_at FROM api_keys"
+
 // List gives every key, for an admin.
 func List(ctx context.Context, db *postgres.DB, by authz.Actor) (keys []Key, err error) {
 	if err := audit.Require(ctx, db, by, authz.Administer, audit.Entry{Action: audit.ViewAdmin}); err != nil {
 		return nil, err
 	}
-	err = db.Read(ctx, &keys, "SELECT coalesce(json_agg(k), '[]') FROM (SELECT id, name, hint, created_at, revoked_at FROM api_keys ORDER BY id) k")
+	err = db.Read(ctx, &keys, "SELECT coalesce(json_agg(k), '[]') FROM ("+selectKeys+" ORDER BY id) k")
 	return keys, err
 }
 
-// Revoke ends the key in use that has the id, or the name. Its next call is refused, on every server.
-func Revoke(ctx context.Context, db *postgres.DB, by authz.Actor, id int64, name string) error {
-	if err := audit.Require(ctx, db, by, authz.Administer, audit.Entry{Action: audit.RevokeKey}); err != nil {
+// Find reads a key. Its ID is 0 if there is none.
+func Find(ctx context.Context, db postgres.Reader, id int64) (key Key, err error) {
+	if err = db.Read(ctx, &key, "SELECT to_json(k) FROM ("+selectKeys+" WHERE id = ?) k", id); errors.Is(err, postgres.ErrNotFound) {
+		return key, nil
+	}
+	return key, err
+}
+
+// End has a key's next call refused, on every server.
+func End(tx *postgres.Tx, key Key) {
+	tx.Write("UPDATE api_keys SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", tx.Now, key.ID)
+}
+
+// Revoke ends the key in use that has the id, or the name, for the operator.
+func Revoke(ctx context.Context, db *postgres.DB, id int64, name string) error {
+	keys, err := List(ctx, db, authz.Operator)
+	keys = slices.DeleteFunc(keys, func(k Key) bool { return k.Revoked() || (k.ID != id && k.Name != name) })
+	switch {
+	case err != nil:
 		return err
+	case len(keys) == 0:
+		return fault.New(fault.NotFound, "result.no_key")
+	case len(keys) > 1:
+		return fault.Field("name", "key_name_shared", len(keys))
 	}
 	return db.InTx(ctx, func(tx *postgres.Tx) error {
-		var ended []Key
-		err := tx.Read(ctx, &ended, `WITH ended AS (UPDATE api_keys SET revoked_at = ? WHERE (id = ? OR name = ?) AND revoked_at IS NULL RETURNING name, hint)
-			SELECT coalesce(json_agg(ended), '[]') FROM ended`, tx.Now, id, postgres.Excerpt(name, 400))
-		switch {
-		case err != nil:
-			return fmt.Errorf("revoke an API key: %w", err)
-		case len(ended) == 0:
-			return fault.New(fault.NotFound, "no_key")
-		case len(ended) > 1:
-			return fault.Field("name", "key_name_shared", len(ended))
-		}
-		audit.Record(tx, by, audit.Entry{Action: audit.RevokeKey, Detail: ended[0].Name + " pdk_…" + ended[0].Hint})
+		End(tx, keys[0])
+		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.RevokeKey, Target: keys[0].Name, Before: keys[0].State()})
 		return nil
 	})
 }

@@ -11,12 +11,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"paydesk/internal/action"
+	"paydesk/internal/audit"
 	"paydesk/internal/config"
 	"paydesk/internal/email"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/handlers"
 	console "paydesk/internal/handlers/staff"
 	"paydesk/internal/jobs"
+	"paydesk/internal/keys"
 	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
 	"paydesk/internal/postgres/embedded"
@@ -24,6 +26,7 @@ import (
 	"paydesk/internal/provider/alipay"
 	"paydesk/internal/provider/swedbank"
 	"paydesk/internal/queue"
+	"paydesk/internal/sso"
 	"paydesk/internal/staff"
 	"paydesk/internal/transition"
 	"paydesk/internal/webhook"
@@ -58,11 +61,14 @@ type Parts struct {
 	Providers []provider.Provider
 	Sender    *webhook.Sender
 	Mail      *email.Sender
+	Keys      keys.Keys
+	// SSO is nil if there is none.
+	SSO *sso.Provider
 	// HashCost is bcrypt's work factor, if not the default.
 	HashCost int
 }
 
-// Load sets up each provider that has settings, the webhook and e-mail.
+// Load sets up each provider that has settings, the webhook, e-mail and sign-in, and reads the keys.
 func Load(c config.Config) (parts Parts, err error) {
 	parts.Config = c
 	if c.Alipay != (config.Alipay{}) {
@@ -82,7 +88,13 @@ func Load(c config.Config) (parts Parts, err error) {
 	if parts.Mail, err = email.New(c.SMTP); err != nil {
 		return parts, err
 	}
-	parts.Sender, err = webhook.New(c.Webhook)
+	if parts.Sender, err = webhook.New(c.Webhook); err != nil {
+		return parts, err
+	}
+	if parts.Keys, err = keys.Load(c.KeyDir); err != nil {
+		return parts, err
+	}
+	parts.SSO, err = sso.New(c, parts.Keys)
 	return parts, err
 }
 
@@ -104,11 +116,12 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 	transitions := transition.New(db, outbox, messages, parts.Providers, parts.PublicURL)
 	deliveries := fulfillment.New(db, parts.Sender)
 	actions := action.New(db, transitions, deliveries, messages)
-	directory := staff.NewDirectory(db, cmp.Or(parts.HashCost, staff.HashCost))
+	directory := staff.NewDirectory(db, parts.Keys, parts.SignIn, cmp.Or(parts.HashCost, staff.HashCost))
+	sealer := audit.NewSealer(db, parts.Keys)
 	return &App{
-		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages},
+		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer},
 		Router: handlers.NewRouter(&console.Console{
-			DB: db, Directory: directory, Transitions: transitions, Actions: actions,
+			DB: db, Directory: directory, Transitions: transitions, Actions: actions, Sealer: sealer, SSO: parts.SSO,
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
 		}),
 		Directory: directory, settings: parts.Config,

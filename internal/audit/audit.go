@@ -16,43 +16,6 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// The actions that are not staff actions on an order; those are logged under their own names.
-const (
-	Login          = "login"
-	SendForm       = "send-form"
-	Logout         = "logout"
-	ViewOrder      = "view-order"
-	ViewUser       = "view-user"
-	ListOrders     = "list-orders"
-	Search         = "search"
-	ViewRequests   = "view-requests"
-	Decide         = "decide-request"
-	ViewCases      = "view-cases"
-	ViewInbox      = "view-inbox"
-	AddNote        = "add-note"
-	OpenCase       = "open-case"
-	AssignCase     = "assign-case"
-	CloseCase      = "close-case"
-	EditRunbook    = "edit-runbook"
-	ViewAudit      = "view-audit"
-	ExportAudit    = "export-audit"
-	ViewAdmin      = "view-admin"
-	AddStaff       = "add-staff"
-	DisableStaff   = "disable-staff"
-	CreateKey      = "create-api-key"
-	RevokeKey      = "revoke-api-key"
-	RetryMessages  = "retry-messages"
-	PutProduct     = "put-product"
-	SetPreferences = "set-preferences"
-)
-
-// Actions lists the names above.
-var Actions = []string{
-	AddNote, OpenCase, AssignCase, CloseCase, EditRunbook, ViewCases, ViewInbox,
-	Login, Logout, SendForm, ViewOrder, ViewUser, ListOrders, Search, ViewRequests, Decide, ViewAudit, ExportAudit,
-	ViewAdmin, AddStaff, DisableStaff, CreateKey, RevokeKey, RetryMessages, PutProduct, SetPreferences,
-}
-
 // Outcome is how an act ended, or which step of a request it is.
 type Outcome string
 
@@ -74,20 +37,27 @@ var Outcomes = []Outcome{Done, Requested, Approved, Rejected, Withdrawn, Expired
 
 // Entry is one line of the log. Record fills in who and when.
 type Entry struct {
-	ID      int64
+	ID int64
+	// Seq is the gapless number; 0 until the entry is sealed. FiledAt is what periods are cut by.
+	Seq     int64
+	FiledAt time.Time
 	At      time.Time
 	Actor   string
 	Role    authz.Role
 	Address string
 
-	Action    string
-	Outcome   Outcome
-	OrderNo   string
-	UserID    string
+	Action  string
+	Outcome Outcome
+	OrderNo string
+	UserID  string
+	// Target is the member of staff, key, product or rule that the act changes.
+	Target    string
 	RequestID int64
-	Requester string
-	Approver  string
-	CaseID    int64
+	// The roles are those held at the time, and Rule says why approval was or was not needed.
+	Requester, Approver         string
+	RequesterRole, ApproverRole authz.Role
+	Rule                        string
+	CaseID                      int64
 	// Credits, Days and Amount are the value that the act moves; what it takes from a user is negative.
 	Credits  int64
 	Days     int
@@ -110,12 +80,20 @@ func Record(tx *postgres.Tx, by authz.Actor, e Entry) {
 	if e.Message != "" {
 		e.Detail = i18n.English.T(e.Message)
 	}
-	tx.Write(`INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id, request_id, requester, approver,
-		case_id, credits, days, amount, currency, reason, ticket, before, after, detail, message)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+	tx.Write(`INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id, target, request_id, requester, requester_role, approver, approver_role,
+		rule, case_id, credits, days, amount, currency, reason, ticket, before, after, detail, message)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Now, by.Email, by.Role, by.Address, e.Action, cmp.Or(e.Outcome, Done), postgres.Excerpt(e.OrderNo, 64),
-		postgres.Excerpt(e.UserID, 512), e.RequestID, e.Requester, e.Approver, e.CaseID, e.Credits, e.Days, e.Amount, e.Currency,
+		postgres.Excerpt(e.UserID, 512), postgres.Excerpt(e.Target, 512), e.RequestID, e.Requester, e.RequesterRole, e.Approver, e.ApproverRole,
+		e.Rule, e.CaseID, e.Credits, e.Days, e.Amount, e.Currency,
 		e.Reason, e.Ticket, e.Before, e.After, e.Detail, e.Message)
+}
+
+// RecordRefund logs what the provider made of an approved refund, with the people and reasons of its request.
+func RecordRefund(tx *postgres.Tx, requestID int64, outcome Outcome, result string) {
+	const copied = "order_no, user_id, request_id, requester, requester_role, approver, approver_role, rule, credits, days, amount, currency, reason, ticket"
+	tx.Write("INSERT INTO audit (at, actor, action, outcome, detail, "+copied+") SELECT ?, ?, ?, ?, ?, "+copied+
+		" FROM audit WHERE request_id = ? AND request_id <> 0 AND outcome = 'approved' LIMIT 1", tx.Now, authz.System.Email, RefundResult, outcome, result, requestID)
 }
 
 // Log records an entry that belongs to no other write. It does so even if the caller has hung up.
@@ -148,6 +126,19 @@ func Require(ctx context.Context, db *postgres.DB, by authz.Actor, needed authz.
 		return Refuse(ctx, db, by, attempt, fault.New(fault.Forbidden, "disabled"))
 	}
 	return Refuse(ctx, db, by, attempt, fault.New(fault.Forbidden, "forbidden"))
+}
+
+// RequireFresh is Require, and then Fresh.
+func RequireFresh(ctx context.Context, db *postgres.DB, by authz.Actor, needed authz.Permission, attempt Entry) error {
+	return cmp.Or(Require(ctx, db, by, needed, attempt), Fresh(by))
+}
+
+// Fresh gives an Invalid fault, on the field proof, unless the person showed who they are a short while ago.
+func Fresh(by authz.Actor) error {
+	if !by.Fresh {
+		return fault.Field("proof", "stale")
+	}
+	return nil
 }
 
 // lookWindow is how long one entry stands for a person's looks at a record.

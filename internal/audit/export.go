@@ -1,102 +1,86 @@
 package audit
 
 import (
-	"bufio"
+	"cmp"
 	"context"
-	"encoding/csv"
 	"fmt"
 	"io"
-	"strconv"
+	"slices"
+	"sort"
 	"strings"
 	"time"
 
+	"paydesk/internal/audit/proof"
 	"paydesk/internal/authz"
-	"paydesk/internal/money"
+	"paydesk/internal/export"
+	"paydesk/internal/period"
 	"paydesk/internal/postgres"
 )
 
-// textColumns are exported after the id, the time, its zone and the numbers.
-var textColumns = []string{
-	"currency", "actor", "role", "address", "action", "outcome", "order_no", "user_id",
-	"requester", "approver", "reason", "ticket", "before", "after", "detail",
-}
+var columns = slices.Concat([]export.Column{
+	{Name: "seq", Kind: export.Serial}, {Name: "time", Kind: export.Time, SQL: "at"}, {Name: "time_zone", Kind: export.Zone},
+	{Name: "request_id", Kind: export.Serial}, {Name: "case_id", Kind: export.Serial},
+	{Name: "credits", Kind: export.Count}, {Name: "days", Kind: export.Count}, {Name: "amount", Kind: export.Money},
+}, export.Texts(
+	"currency", "actor", "role", "address", "action", "outcome", "order_no", "user_id", "requester", "approver",
+	"reason", "ticket", "before", "after", "detail", "target", "requester_role", "approver_role", "rule",
+))
 
-// ExportCSV streams the entries that match, oldest first, from one snapshot. The export is itself logged.
-// It writes nothing before the first rows are in hand; after an error, what it wrote is incomplete.
-func ExportCSV(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *time.Location, out io.Writer) error {
-	entry := Entry{Action: ExportAudit, Detail: strings.TrimSuffix("csv "+postgres.JSON(f), " {}")}
-	if err := Require(ctx, db, by, authz.ExportAudit, entry); err != nil {
+// Export seals what is committed, and streams the entries that match, in the log's order. It is itself logged.
+func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *time.Location, format export.Format, out io.Writer) error {
+	entry := ExportEntry(ExportAudit, format, f)
+	if err := Require(ctx, s.db, by, authz.ExportAudit, entry); err != nil {
 		return err
 	}
-	query, err := f.query(db.Long, zone)
+	days, err := period.Parse(f.From, f.To, zone)
+	if err := cmp.Or(format.Check(), err); err != nil {
+		return err
+	}
+	head, err := s.handOut(ctx, by, entry)
 	if err != nil {
 		return err
 	}
-	if err := Log(ctx, db, by, entry); err != nil {
+	run, err := s.run(ctx, days, head.N)
+	if err != nil {
 		return err
 	}
-	rows, err := query.ColumnExpr("id, (extract(epoch FROM at) * 1000)::bigint, request_id, case_id, credits, days, amount").
-		Column(textColumns...).Order("at", "id").Rows(ctx)
-	if err != nil {
-		return fmt.Errorf("export the audit log: %w", err)
+	matching := f.restrict(s.db.Long.NewSelect().Table("audit")).Where("seq > ? AND seq <= ?", run.Lo, run.Hi).Order("seq")
+	if format != export.JSONL {
+		about := append(export.About(by.Email, s.db.Now().In(zone), f), "Checkpoint 检查点", head.Checkpoint)
+		return export.Table{Columns: columns, Query: matching, Zone: zone, About: about}.Write(ctx, format, out)
 	}
-	defer func() { _ = rows.Close() }()
-
-	header := append([]string{"id", "time", "time_zone", "request_id", "case_id", "credits", "days", "amount"}, textColumns...)
-	record := make([]string, len(header))
-	texts := record[len(header)-len(textColumns):]
-	var id, millis, requestID, caseID, credits, days, amount int64
-	into := []any{&id, &millis, &requestID, &caseID, &credits, &days, &amount}
-	for i := range texts {
-		into = append(into, &texts[i])
+	header := proof.Header{
+		Checkpoint: head.Checkpoint, From: days.Start, Before: days.End, TimeZone: zone.String(),
+		ExportedAt: s.db.Now().In(zone).Truncate(time.Second), ExportedBy: by.Email,
 	}
-
-	buffer := bufio.NewWriterSize(out, 64<<10)
-	_, _ = buffer.WriteString("\uFEFF") // Without the mark, Excel reads Chinese as another encoding.
-	file := csv.NewWriter(buffer)
-	err = file.Write(header)
-	for err == nil && rows.Next() {
-		if err = rows.Scan(into...); err != nil {
-			break
-		}
-		record[0], record[3], record[4] = strconv.FormatInt(id, 10), blankIfZero(requestID), blankIfZero(caseID)
-		record[5], record[6], record[7] = blankIfZero(credits), blankIfZero(days), ""
-		if amount != 0 {
-			record[7] = money.Amount{Minor: amount, Currency: texts[0]}.Decimal()
-		}
-		record[1], record[2] = time.UnixMilli(millis).In(zone).Format(time.RFC3339), zone.String()
-		for i, text := range texts {
-			texts[i] = keepAsText(text)
-		}
-		err = file.Write(record)
+	if f.From, f.To = "", ""; f != (Filter{}) {
+		header.Filter = export.Describe(f)
 	}
-	if err == nil {
-		err = rows.Err()
+	if err := s.prove(ctx, head, header, run, matching, out); err != nil {
+		return fmt.Errorf("export: %w", err)
 	}
-	if err != nil {
-		return fmt.Errorf("export the audit log: %w", err)
-	}
-	return buffer.Flush()
+	return nil
 }
 
-func blankIfZero(n int64) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.FormatInt(n, 10)
+// ExportEntry is the entry for an export of anything.
+func ExportEntry(action string, format export.Format, filter any) Entry {
+	return Entry{Action: action, Detail: strings.TrimSpace(postgres.Excerpt(string(format), 20) + " " + export.Describe(filter))}
 }
 
-// keepAsText puts an apostrophe before text that a spreadsheet would run as a formula, or would read
-// as a number and so lose digits or leading zeros.
-func keepAsText(text string) string {
-	trimmed := strings.TrimSpace(text)
-	if trimmed == "" {
-		return text
+// run finds the entries of a period. Their filed times never fall, so they are one run of numbers.
+func (s *Sealer) run(ctx context.Context, days period.Period, size int64) (run proof.Span, err error) {
+	countBefore := func(t time.Time) int64 {
+		return int64(sort.Search(int(size), func(i int) bool {
+			var reached bool
+			err = cmp.Or(err, s.db.Read(ctx, &reached, "SELECT to_json(coalesce((SELECT filed_at >= ? FROM audit WHERE seq > ? ORDER BY seq LIMIT 1), true))", t, i))
+			return reached
+		}))
 	}
-	formula := strings.IndexByte("=+-@'", trimmed[0]) >= 0
-	numeric := trimmed[0] >= '0' && trimmed[0] <= '9' && strings.Trim(trimmed, "0123456789eE") == ""
-	if formula || (numeric && (len(trimmed) > 11 || trimmed[0] == '0' || strings.ContainsAny(trimmed, "eE"))) {
-		return "'" + text
+	if run.Hi = size; !days.Start.IsZero() {
+		run.Lo = countBefore(days.Start)
 	}
-	return text
+	if !days.End.IsZero() {
+		run.Hi = countBefore(days.End)
+	}
+	return run, err
 }

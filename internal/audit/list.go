@@ -1,14 +1,19 @@
 package audit
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/uptrace/bun"
 
 	"paydesk/internal/authz"
+	"paydesk/internal/fault"
 	"paydesk/internal/period"
 	"paydesk/internal/postgres"
 )
@@ -23,13 +28,8 @@ type Filter struct {
 	Outcome string `json:"outcome,omitempty"`
 }
 
-func (f Filter) query(db *bun.DB, zone *time.Location) (*bun.SelectQuery, error) {
-	days, err := period.Parse(f.From, f.To, zone)
-	if err != nil {
-		return nil, err
-	}
-	query := db.NewSelect().Table("audit")
-	days.Restrict(query, "at")
+// restrict applies all of the filter but its period.
+func (f Filter) restrict(query *bun.SelectQuery) *bun.SelectQuery {
 	if f.Person != "" {
 		query.Where("actor = ?", strings.ToLower(f.Person))
 	}
@@ -42,19 +42,24 @@ func (f Filter) query(db *bun.DB, zone *time.Location) (*bun.SelectQuery, error)
 	if f.Outcome != "" {
 		query.Where("outcome = ?", f.Outcome)
 	}
-	return query, nil
+	return query
 }
 
-// List gives a page of entries, newest first.
+// shown are the columns that an Entry is read from.
+const shown = `id, coalesce(seq, 0) AS seq, at, actor, role, address, action, outcome, order_no, user_id, target, request_id, requester, requester_role,
+	approver, approver_role, rule, case_id, credits, days, amount, currency, reason, ticket, before, after, detail, message`
+
+// List gives a page of entries, newest first, sealed or not.
 func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *time.Location, before postgres.Cursor) (postgres.Page[Entry], error) {
 	if err := Require(ctx, db, by, authz.ReadAudit, Entry{Action: ViewAudit}); err != nil {
 		return postgres.Page[Entry]{}, err
 	}
-	query, err := f.query(db.DB, zone)
+	days, err := period.Parse(f.From, f.To, zone)
 	if err != nil {
 		return postgres.Page[Entry]{}, err
 	}
-	if before.ID != 0 {
+	query := f.restrict(db.NewSelect().Table("audit").ColumnExpr(shown))
+	if days.Restrict(query, "at"); before.ID != 0 {
 		query.Where("(at, id) < (?, ?)", before.At, before.ID)
 	}
 	var entries []Entry
@@ -62,4 +67,46 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *
 		return postgres.Page[Entry]{}, fmt.Errorf("list the audit log: %w", err)
 	}
 	return postgres.NewPage(entries, func(e Entry) postgres.Cursor { return postgres.Cursor{At: e.At, ID: e.ID} }), nil
+}
+
+// Story is one entry, with what the other entries of its request add to it. It is all read from the log.
+type Story struct {
+	Entry
+	// Steps are the request's entries, oldest first.
+	Steps []Entry
+	// Asked, Decided and Ended are those steps, and Result is the provider's word on a refund. Each is zero if there is none.
+	Asked, Decided, Ended, Result Entry
+}
+
+// maxSteps bounds a story that refused attempts have made long.
+const maxSteps = 200
+
+// Tell reads the story of an entry.
+func Tell(ctx context.Context, db *postgres.DB, by authz.Actor, id int64) (story Story, err error) {
+	if err := Require(ctx, db, by, authz.ReadAudit, Entry{Action: ViewAudit}); err != nil {
+		return story, err
+	}
+	err = db.NewSelect().Table("audit").ColumnExpr(shown).Where("id = ?", id).Scan(ctx, &story.Entry)
+	if errors.Is(err, sql.ErrNoRows) {
+		return story, fault.New(fault.NotFound, "no_page")
+	}
+	if err == nil && story.RequestID != 0 {
+		err = db.NewSelect().Table("audit").ColumnExpr(shown).Where("request_id = ? AND request_id <> 0", story.RequestID).
+			OrderExpr("outcome = ?, id", Refused).Limit(maxSteps).Scan(ctx, &story.Steps)
+	}
+	slices.SortFunc(story.Steps, func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) })
+	for _, step := range story.Steps {
+		switch {
+		case step.Outcome == Refused || step.Action == Collect:
+		case step.Action == RefundResult:
+			story.Result = step
+		case step.Outcome == Requested:
+			story.Asked = step
+		case step.Outcome == Approved || step.Outcome == Rejected:
+			story.Decided = step
+		default:
+			story.Ended = step
+		}
+	}
+	return story, err
 }

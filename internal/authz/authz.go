@@ -32,15 +32,20 @@ const (
 	EditRunbooks Permission = "runbooks.edit"
 	ReadAudit    Permission = "audit.read"
 	ExportAudit  Permission = "audit.export"
-	Administer   Permission = "admin.read"
-	Preferences  Permission = "preferences.set"
+	ExportOrders Permission = "orders.export"
+	// Reveal shows a buyer's e-mail, phone or payer account unmasked.
+	Reveal Permission = "contacts.reveal"
+	// ReadChanges covers reading admins' requests, and Administer making them.
+	ReadChanges Permission = "changes.read"
+	Administer  Permission = "admin"
+	Preferences Permission = "preferences.set"
 )
 
 var table = map[Role][]Permission{
-	Agent:   {ReadOrders, Repair, Request, Preferences},
-	Lead:    {ReadOrders, Repair, Request, Approve, CloseOrder, EditRunbooks, Preferences},
-	Auditor: {ReadOrders, ReadAudit, ExportAudit, Preferences},
-	Admin:   {Administer, Preferences},
+	Agent:   {ReadOrders, Reveal, Repair, Request, Preferences},
+	Lead:    {ReadOrders, ExportOrders, Reveal, Repair, Request, Approve, CloseOrder, EditRunbooks, ReadChanges, Preferences},
+	Auditor: {ReadOrders, ExportOrders, ReadAudit, ExportAudit, ReadChanges, Preferences},
+	Admin:   {Administer, ReadChanges, Preferences},
 }
 
 // Actor is the person behind a call, as the database knows them now.
@@ -51,6 +56,8 @@ type Actor struct {
 	Disabled bool   `json:"disabled"`
 	// Address is where the call came from.
 	Address string `json:"-"`
+	// Fresh is set if they showed who they are a short while ago.
+	Fresh bool `json:"-"`
 }
 
 // Can reports whether the actor holds the permission.

@@ -111,6 +111,7 @@ func (h *held) note(ctx context.Context, by authz.Actor, text string) (err error
 	if h.entry.Reason, err = required("note", text); err != nil {
 		return err
 	}
+	h.entry.Reason = h.order.Scrub(h.entry.Reason)
 	event := order.Event{Kind: order.NoteAdded, Source: order.FromStaff, Actor: by.Email, CaseID: h.entry.CaseID, Detail: order.Detail{Text: h.entry.Reason}}
 	var orderID int64
 	if h.order != nil {
@@ -186,6 +187,7 @@ func (d Desk) Close(ctx context.Context, by authz.Actor, id int64, text string) 
 			return fault.New(fault.Conflict, "case_holds_money")
 		}
 		if h.entry.Reason, err = required("note", text); err == nil {
+			h.entry.Reason = h.order.Scrub(h.entry.Reason)
 			cases.Close(h.tx, h.order, *h.inCase, order.Finished, by.Email, h.entry.Reason)
 		}
 		return err

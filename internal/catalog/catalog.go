@@ -38,22 +38,17 @@ func CheckIdentifier(field, value string) error {
 
 // Put stores p as the current version of its SKU, unless it already is. It reports whether the SKU is new.
 func Put(ctx context.Context, db *postgres.DB, by authz.Actor, p order.Product) (_ order.Product, created bool, err error) {
-	if err := check(p); err != nil {
+	if err := Check(p); err != nil {
 		return p, false, err
 	}
 	err = db.InTx(ctx, func(tx *postgres.Tx) error {
-		tx.Lock("product " + p.SKU)
-		current, err := Current(ctx, tx, p.SKU)
-		if created = fault.Is(err, fault.Invalid); err != nil && !created {
+		current, err := Find(ctx, tx, p.SKU)
+		if p.Version, created = current.Version, current.Version == 0; p == current || err != nil {
 			return err
 		}
-		if p.Version = current.Version; p == current {
-			return nil
-		}
 		p.Version++
-		tx.Write("INSERT INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			p.SKU, p.Version, p.Name, p.Minor, p.Currency, p.Credits, p.MembershipDays, p.Webhook, tx.Now)
-		entry := audit.Entry{Action: audit.PutProduct, After: postgres.JSON(p), Detail: p.SKU}
+		Add(tx, p)
+		entry := audit.Entry{Action: audit.PutProduct, After: postgres.JSON(p), Target: p.SKU}
 		if !created {
 			entry.Before = postgres.JSON(current)
 		}
@@ -61,6 +56,36 @@ func Put(ctx context.Context, db *postgres.DB, by authz.Actor, p order.Product) 
 		return nil
 	})
 	return p, created, err
+}
+
+// Find is Current with the zero product for an unknown SKU. In a transaction, the SKU gets no other version until it ends.
+func Find(ctx context.Context, db postgres.Reader, sku string) (order.Product, error) {
+	if tx, ok := db.(*postgres.Tx); ok {
+		tx.Lock("product " + sku)
+	}
+	p, err := Current(ctx, db, sku)
+	if fault.Is(err, fault.Invalid) {
+		return order.Product{}, nil
+	}
+	return p, err
+}
+
+// Add stores the version after the one that Find gave.
+func Add(tx *postgres.Tx, p order.Product) {
+	tx.Write("INSERT INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", p.SKU, p.Version, p.Name, p.Minor, p.Currency, p.Credits, p.MembershipDays, p.Webhook, tx.Now)
+}
+
+// List gives an admin the current versions, by SKU, after the one named.
+func List(ctx context.Context, db *postgres.DB, by authz.Actor, after string) (page postgres.Page[order.Product], err error) {
+	if err := audit.Require(ctx, db, by, authz.Administer, audit.Entry{Action: audit.ViewAdmin}); err != nil {
+		return page, err
+	}
+	err = db.Read(ctx, &page.Rows, `SELECT coalesce(json_agg(p), '[]') FROM (
+		SELECT DISTINCT ON (sku) * FROM products WHERE sku > ? ORDER BY sku, version DESC LIMIT ?) p`, after, postgres.PageSize+1)
+	if len(page.Rows) > postgres.PageSize {
+		page.Rows, page.Next = page.Rows[:postgres.PageSize], page.Rows[postgres.PageSize-1].SKU
+	}
+	return page, err
 }
 
 // Current reads the newest version of a product. An unknown SKU is an Invalid fault.
@@ -75,7 +100,8 @@ func Current(ctx context.Context, db postgres.Reader, sku string) (p order.Produ
 	return p, nil
 }
 
-func check(p order.Product) error {
+// Check gives an Invalid fault for a product that cannot be sold.
+func Check(p order.Product) error {
 	err := cmp.Or(
 		CheckIdentifier("sku", p.SKU),
 		fault.Line("name", p.Name, 200),

@@ -5,8 +5,10 @@ package check
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
+	"paydesk/internal/audit"
 	"paydesk/internal/postgres"
 )
 
@@ -27,19 +29,24 @@ func (b Breach) String() string {
 	return fmt.Sprintf("promise %d (%s): %s: %s", b.Promise, Promises[b.Promise-1], b.Subject, b.Problem)
 }
 
-// Run reports every breach in one snapshot of the database.
-func Run(ctx context.Context, db *postgres.DB, report func(Breach)) error {
-	tx, err := db.Long.DB.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
+// Run reports every breach in one snapshot of the database. The audit log is verified with publicKey, if one is given.
+func Run(ctx context.Context, db *postgres.DB, publicKey string, report func(Breach)) error {
+	tx, err := db.Long.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true})
 	if err != nil {
 		return fmt.Errorf("begin the check: %w", err)
 	}
 	defer func() { _ = tx.Rollback() }()
 	for _, rule := range invariants {
-		if err := rule.run(ctx, tx, report); err != nil {
+		if err := rule.run(ctx, tx.Tx, report); err != nil {
 			return fmt.Errorf("check for %q: %w", rule.problem, err)
 		}
 	}
-	return nil
+	err = audit.Check(ctx, tx, publicKey)
+	if flaw, found := errors.AsType[audit.Flaw](err); found {
+		report(Breach{Promise: 5, Subject: "the audit log", Problem: string(flaw)})
+		return nil
+	}
+	return err
 }
 
 // invariant is a query for the records that break it.

@@ -87,8 +87,17 @@ var invariants = []invariant{
 			AND (e.kind = 'refund.' || f.state OR (e.kind = 'refund.given_up' AND f.state = 'failed')))`},
 
 	{4, "it is compensation that no approved request accounts for", entries + `WHERE l.kind = 'compensation' AND NOT EXISTS (
-		SELECT FROM requests r WHERE 'request_' || r.id = l.key AND r.order_id = l.order_id AND r.state = 'done' AND r.needs_approval
+		SELECT FROM requests r WHERE 'request_' || r.id = l.key AND r.order_id = l.order_id AND r.state = 'done'
 			AND coalesce((r.params->>'credits')::bigint, 0) = l.credits AND coalesce((r.params->>'days')::int, 0) = l.days)`},
+	{4, "it ran without approval, past its maker's allowance", `SELECT 'request ' || r.id FROM (SELECT *,
+			sum((params->>'credits')::bigint) OVER day AS credits, sum((params->>'days')::bigint) OVER day AS days
+			FROM requests WHERE action = 'compensate' AND NOT needs_approval AND state = 'done'
+			WINDOW day AS (PARTITION BY requester_id ORDER BY created_at RANGE '23:59:59' PRECEDING)) r
+		LEFT JOIN rules u ON u.version = (r.rule->>'version')::int WHERE u.version IS NULL OR r.params->>'in_place' = 'true'
+			OR (r.params->>'credits' IS NOT NULL AND r.credits > CASE r.requester_role WHEN 'lead' THEN lead_credits ELSE agent_credits END)
+			OR (r.params->>'days' IS NOT NULL AND r.days > CASE r.requester_role WHEN 'lead' THEN lead_days ELSE agent_days END)`},
+	{4, "it made a lead or an API key without approval", requests + `WHERE r.target <> '' AND r.state = 'done' AND NOT r.needs_approval
+		AND (r.action = 'create-api-key' OR r.params->>'role' = 'lead')`},
 	{4, "it takes back what no refund or approved request accounts for", entries + `WHERE l.kind IN ('refund', 'restored')
 		AND NOT EXISTS (SELECT FROM refunds f WHERE f.order_id = l.order_id AND l.key IN (f.refund_no, f.refund_no || '_restored'))
 		AND NOT EXISTS (SELECT FROM requests r WHERE 'request_' || r.id = l.key AND r.state = 'done' AND r.needs_approval
@@ -120,7 +129,7 @@ var invariants = []invariant{
 		LEFT JOIN (SELECT DISTINCT ON (order_id) order_id, state FROM events WHERE state <> '' ORDER BY order_id DESC, id DESC) e ON e.order_id = o.id
 		WHERE o.state IS DISTINCT FROM e.state`},
 	// In tgtype, 56 is the bits for delete, update and truncate.
-	{5, "the trigger that refuses edits is missing or off", `SELECT 'table ' || name FROM unnest('{audit,events,ledger,products,requests}'::text[]) name
+	{5, "the trigger that refuses edits is missing or off", `SELECT 'table ' || name FROM unnest('{audit,events,ledger,products,requests,rules}'::text[]) name
 		WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = name::regclass AND tgfoid = 'refuse_change'::regproc
 			AND tgtype & 56 = 56 AND tgenabled IN ('O', 'A'))`},
 }

@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -26,7 +27,9 @@ type Config struct {
 	PublicURL   string     `env:"PUBLIC_URL"`
 	TimeZone    string     `env:"TIME_ZONE" envDefault:"Asia/Shanghai"`
 	LogLevel    slog.Level `env:"LOG_LEVEL" envDefault:"info"`
-	Require2FA  bool       `env:"REQUIRE_2FA"`
+	KeyDir      string     `env:"KEY_DIR"`
+	SignIn      SignIn
+	OIDC        OIDC `envPrefix:"OIDC_"`
 	// TrustedProxies may say who the client is, in X-Forwarded-For.
 	TrustedProxies []netip.Prefix `env:"TRUSTED_PROXIES"`
 	Alipay         Alipay         `envPrefix:"ALIPAY_"`
@@ -36,6 +39,28 @@ type Config struct {
 
 	// Zone is TimeZone, loaded.
 	Zone *time.Location `env:"-"`
+}
+
+// SignIn is how long a login lasts, and what it takes.
+type SignIn struct {
+	Require2FA bool          `env:"REQUIRE_2FA" envDefault:"true"`
+	Idle       time.Duration `env:"IDLE_TIMEOUT" envDefault:"30m"`
+	Lifetime   time.Duration `env:"LOGIN_LIFETIME" envDefault:"12h"`
+	// FreshFor is how long after showing who they are a person may approve, or change a setting.
+	FreshFor time.Duration `env:"FRESH_FOR" envDefault:"15m"`
+}
+
+// WithoutSecondFactor is the default sign-in, with a password alone.
+func WithoutSecondFactor() SignIn {
+	s, _ := env.ParseAsWithOptions[SignIn](env.Options{Environment: map[string]string{"REQUIRE_2FA": "false"}})
+	return s
+}
+
+// OIDC is the provider of single sign-on.
+type OIDC struct {
+	Issuer       string `env:"ISSUER"`
+	ClientID     string `env:"CLIENT_ID"`
+	ClientSecret string `env:"CLIENT_SECRET"`
 }
 
 // Alipay is one application at Alipay. The two certificate files select certificate mode.
@@ -85,9 +110,11 @@ func Load() (Config, error) {
 			return c, errors.New("CONSOLE_PUBLIC_URL must be a scheme and host with no path, such as https://pay.example.com")
 		}
 	}
-	if c.DataDir == "" {
-		c.DataDir = defaultDataDir()
+	if min(c.SignIn.Idle, c.SignIn.Lifetime, c.SignIn.FreshFor) < time.Second {
+		return c, errors.New("CONSOLE_IDLE_TIMEOUT, CONSOLE_LOGIN_LIFETIME and CONSOLE_FRESH_FOR must each be a second or more, such as 30m")
 	}
+	c.DataDir = cmp.Or(c.DataDir, defaultDataDir())
+	c.KeyDir = cmp.Or(c.KeyDir, filepath.Join(c.DataDir, "keys"))
 	return c, nil
 }
 

@@ -59,7 +59,7 @@ func Run(ctx context.Context, settings config.Config, out, progress io.Writer) (
 	if err := embedded.PrepareFolder(settings.DataDir); err != nil {
 		return err
 	}
-	own := config.Config{DataDir: dir, Zone: settings.Zone, PublicURL: "http://" + address.String()}
+	own := config.Config{DataDir: dir, KeyDir: filepath.Join(dir, "keys"), Zone: settings.Zone, PublicURL: "http://" + address.String()}
 
 	_, _ = fmt.Fprintln(progress, "Starting PostgreSQL in", dir)
 	server, err := embedded.Start(ctx, dir, nil)

@@ -1,6 +1,8 @@
 package i18n
 
 import (
+	"strings"
+
 	"paydesk/internal/money"
 	"paydesk/internal/order"
 )
@@ -15,6 +17,21 @@ func (l *Language) Entitlement(g order.Product, kind order.DeliveryKind) string 
 	default:
 		return g.Name
 	}
+}
+
+// Product says what a product costs and gives.
+func (l *Language) Product(p order.Product) string {
+	return p.Name + " · " + p.Amount.String() + " · " + l.Grants(p)
+}
+
+// Grants lists what a product gives.
+func (l *Language) Grants(p order.Product) string {
+	var parts []string
+	p.Name = l.T("grant.webhook")
+	for _, kind := range p.Kinds() {
+		parts = append(parts, l.Entitlement(p, kind))
+	}
+	return strings.Join(parts, " + ")
 }
 
 // Method names a way to pay: "Alipay, on a phone, Huabei × 3".

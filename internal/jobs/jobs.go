@@ -5,12 +5,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
 
 	"paydesk/internal/action"
+	"paydesk/internal/audit"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
@@ -26,6 +28,7 @@ type Runner struct {
 	Deliveries  *fulfillment.Service
 	Actions     *action.Service
 	Messages    *notify.Service
+	Sealer      *audit.Sealer
 }
 
 func (r *Runner) do(ctx context.Context, job queue.Job) error {
@@ -83,7 +86,10 @@ func (r *Runner) Run(ctx context.Context) error {
 		return fmt.Errorf("start the workers: %w", err)
 	}
 	if err == nil {
+		var sealing sync.WaitGroup
+		sealing.Go(func() { r.sealUntilDone(ctx) })
 		r.sweepUntilDone(ctx)
+		sealing.Wait()
 		<-client.Stopped()
 	}
 	return nil

@@ -88,7 +88,7 @@ func (s *Service) Order(tx *postgres.Tx, o *order.Order, topic Topic) {
 type Approval struct {
 	ID                 int64
 	Requester, OrderNo string
-	Act                order.Detail
+	Title              func(*i18n.Language) string
 	ExpiresAt          time.Time
 }
 
@@ -98,11 +98,11 @@ func (s *Service) Leads(tx *postgres.Tx, leads []string, a Approval) {
 		return
 	}
 	letter := s.letter(func(l i18n.Locale) (string, string) {
-		act := l.Act(a.Act)
+		act := a.Title(l.Language)
 		if a.OrderNo != "" {
 			act += " · " + a.OrderNo
 		}
-		return l.T("mail.approval_subject", l.Act(a.Act)), l.T("mail.approval", a.Requester, act, l.Moment(a.ExpiresAt), fmt.Sprintf("%s/approvals/%d", s.PublicURL, a.ID))
+		return l.T("mail.approval_subject", a.Title(l.Language)), l.T("mail.approval", a.Requester, act, l.Moment(a.ExpiresAt), fmt.Sprintf("%s/approvals/%d", s.PublicURL, a.ID))
 	})
 	for _, lead := range leads {
 		if lead != a.Requester {

@@ -69,6 +69,9 @@ func (d *decider) paid() {
 
 func (d *decider) succeed() {
 	p := &d.Payment
+	if p.State != PaymentSucceeded {
+		p.Payer = d.e.Payer
+	}
 	p.State, p.PaidAt = PaymentSucceeded, cmp.Or(p.PaidAt, d.e.ProviderAt, d.now)
 	d.stopWatching()
 }

@@ -101,6 +101,8 @@ type Evidence struct {
 	Amount money.Amount
 	// Refunded is the running total of refunds, in minor units.
 	Refunded int64
+	// Payer is the account that paid. It is stored with the payment only, where it can be erased.
+	Payer string
 	// NeverPaid is set if "closed" comes with the provider's word that no money came. Without it, a full refund may be the cause.
 	NeverPaid bool
 	// A refund call that says unknown may still know that it sent nothing, or that the provider took the request.

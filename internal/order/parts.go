@@ -39,6 +39,8 @@ type Payment struct {
 	PayURL    string `json:"pay_url"`
 	// Phone is the number that the request to pay goes to, if the method takes one.
 	Phone string `json:"phone"`
+	// Payer is the account that paid, as the provider names it.
+	Payer string `json:"payer"`
 	// Failure is the provider's code for a declined payment.
 	Failure string `json:"failure"`
 	// Amount is the order's price, unless the provider says that it took another.

@@ -16,6 +16,7 @@ import (
 
 	"paydesk/internal/action"
 	"paydesk/internal/rig"
+	"paydesk/internal/staff"
 )
 
 var variable = regexp.MustCompile(`\{\w+\}`)
@@ -29,7 +30,13 @@ func (w *world) routes() (routes []string) {
 			return nil
 		}
 		for _, act := range action.Names() {
-			if onCase := act == "attach" || act == "dismiss"; onCase == strings.Contains(name, "/cases/") {
+			under := "/orders/"
+			if act == "attach" || act == "dismiss" {
+				under = "/cases/"
+			} else if slices.Contains(adminActions, act) {
+				under = "/admin/"
+			}
+			if strings.Contains(name, under) {
 				routes = append(routes, strings.Replace(name, "{name}", act, 1))
 			}
 		}
@@ -45,6 +52,9 @@ const (
 	allFour = "agent lead auditor admin"
 )
 
+var adminActions = strings.Fields(`invite change-role disable-staff enable-staff reset-second-factor reset-password
+	create-api-key revoke-api-key put-product set-rules erase-buyer`)
+
 // A route that is missing here fails the test.
 var allowed = map[string]string{
 	"GET /healthz": anyone, "GET /readyz": anyone, "GET /static/{file}": anyone, "GET /login": anyone, "POST /login": anyone,
@@ -55,7 +65,7 @@ var allowed = map[string]string{
 
 	"GET /": allFour, "GET /preferences": allFour, "POST /preferences": allFour, "POST /logout": allFour,
 	"GET /search": readers, "GET /orders": readers, "GET /orders/{order_no}": readers, "GET /users/{user_id}": readers,
-	"GET /approvals": readers, "GET /approvals/{id}": readers,
+	"GET /approvals": allFour, "GET /approvals/{id}": readers,
 
 	"GET /orders/{order_no}/actions/requery": doers, "POST /orders/{order_no}/actions/requery": doers,
 	"GET /orders/{order_no}/actions/retry-fulfillment": doers, "POST /orders/{order_no}/actions/retry-fulfillment": doers,
@@ -75,7 +85,14 @@ var allowed = map[string]string{
 	"POST /approvals/{id}/approve": "lead", "POST /approvals/{id}/reject": "lead",
 	"POST /approvals/{id}/withdraw": "", // Only its requester, who is none of these.
 
-	"GET /audit": "auditor", "GET /audit/export": "auditor", "GET /admin": "admin", "POST /admin/keys/{id}/revoke": "admin",
+	"GET /audit": "auditor", "GET /audit/export": "auditor", "GET /admin": "admin",
+	"GET /admin/keys": "admin", "GET /admin/products": "admin", "GET /admin/rules": "admin",
+	"POST /approvals/{id}": "", // Only the admin who asked, and this request is about an order.
+	"GET /audit/proof":     "auditor", "GET /audit/checkpoint": "auditor", "GET /audit/entries/{id}": "auditor",
+	"GET /audit/reports/{report}": "auditor", "GET /audit/reports/{report}/export": "auditor", "GET /exports/orders": "lead auditor",
+	"POST /orders/{order_no}": doers, "POST /preferences/password": allFour, "POST /preferences/second-factor": allFour,
+	"GET /invite/{token}": anyone, "POST /invite/{token}": anyone,
+	"GET /login/enrol": allFour, "POST /login/enrol": allFour, "GET /login/qr.png": allFour, "GET /login/code": allFour, "POST /login/code": allFour,
 }
 
 func TestEveryRoleAgainstEveryRoute(t *testing.T) {
@@ -92,6 +109,9 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 		if strings.HasPrefix(pattern, "/api/") {
 			continue // TestAPIRoutesNeedAKey covers these.
 		}
+		if strings.HasPrefix(pattern, "/admin/actions/") {
+			who, listed = "admin", true
+		}
 		if !listed {
 			t.Errorf("%s is not in the table", route)
 		}
@@ -101,7 +121,7 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 				visitor.Person = must(w.LogIn(w.ctx, role+"@example.com", password))
 			}
 			id := strings.TrimPrefix(requester.askCredits(no, "1"), "/approvals/")
-			path := variable.ReplaceAllString(strings.NewReplacer("/cases/{id}", "/cases/1", "/keys/{id}", "/keys/9", "{kind}", "mismatch", "{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
+			path := variable.ReplaceAllString(strings.NewReplacer("/cases/{id}", "/cases/1", "{report}", "value", "{kind}", "mismatch", "{order_no}", no, "{user_id}", "u1", "{id}", id).Replace(pattern), "x")
 			before := w.refusals(role)
 			reply := visitor.whole(must(rig.Do(w.ctx, visitor.Jar, method, w.URL+path, "")))
 
@@ -113,7 +133,7 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 				got = "refused and logged"
 			case reply.Status == http.StatusForbidden:
 				got = "refused silently"
-			case strings.HasPrefix(reply.Header.Get("Location"), "/login") && (role == "nobody" || path != "/logout"):
+			case strings.HasPrefix(reply.Header.Get("Location"), "/login") && (role == "nobody" || (path != "/logout" && path != "/preferences/second-factor")):
 				got = "sent to log in"
 			}
 			want := "refused and logged"
@@ -142,7 +162,7 @@ func TestLoginIsThrottledAndSaysNothingOfAccounts(t *testing.T) {
 		equal(w, "guesses checked for "+email, checked.Load(), 5)
 	}
 	equal(w, "while throttled", stranger.post("/login", "email", "lead@example.com", "password", password).Status, http.StatusTooManyRequests)
-	_, err := w.Directory.Login(w.ctx, "lead@example.com", password, "192.0.2.7")
+	_, err := w.Directory.Login(w.ctx, "lead@example.com", password, staff.Client{Address: "192.0.2.7"})
 	w.ok(err)
 
 	w.Clock.Set(time.Now().Add(16 * time.Minute))

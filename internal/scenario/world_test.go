@@ -35,18 +35,21 @@ const (
 	closing   = "alipay.trade.close"
 )
 
-var keys sandbox.Keys
+var (
+	keys   sandbox.Keys
+	keyDir string
+)
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	dir, err := os.MkdirTemp("", "paydesk-keys-")
-	if err == nil {
-		keys, err = sandbox.NewKeys(dir)
+	var err error
+	if keyDir, err = os.MkdirTemp("", "paydesk-keys-"); err == nil {
+		keys, err = sandbox.NewKeys(keyDir)
 	}
 	if err != nil {
 		panic(err)
 	}
-	defer func() { _ = os.RemoveAll(dir) }()
+	defer func() { _ = os.RemoveAll(keyDir) }()
 	pgtest.Main(m)
 }
 
@@ -72,12 +75,16 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newWorld(t *testing.T) *world {
+// newWorld starts a Paydesk whose logins need no second factor, unless a change to its settings says so.
+func newWorld(t *testing.T, changes ...func(*config.Config)) *world {
 	t.Helper()
 	t.Parallel()
 	w := &world{t: t, ctx: t.Context(), proxy: pgtest.NewProxy(t, pgtest.Migrated(t))}
 	listener := listen(t)
-	settings := config.Config{PublicURL: "http://" + listener.Addr().String(), Zone: must(config.LoadZone("Asia/Shanghai"))}
+	settings := config.Config{PublicURL: "http://" + listener.Addr().String(), Zone: must(config.LoadZone("Asia/Shanghai")), KeyDir: keyDir, SignIn: config.WithoutSecondFactor()}
+	for _, change := range changes {
+		change(&settings)
+	}
 	w.Rig = must(rig.Start(w.ctx, pgtest.Open(t, w.proxy.URL), listener, keys, app.Parts{Config: settings, HashCost: bcrypt.MinCost}))
 	t.Cleanup(func() {
 		w.ok(w.Stop())
@@ -95,7 +102,8 @@ func newWorld(t *testing.T) *world {
 }
 
 func (w *world) breaches() (found []string) {
-	w.ok(check.Run(context.WithoutCancel(w.ctx), w.DB, func(b check.Breach) { found = append(found, b.String()) }))
+	_, _ = w.Jobs.Sealer.Seal(context.WithoutCancel(w.ctx)) // If it refuses, the check says why.
+	w.ok(check.Run(context.WithoutCancel(w.ctx), w.DB, w.Parts.Keys.PublicKey, func(b check.Breach) { found = append(found, b.String()) }))
 	return found
 }
 

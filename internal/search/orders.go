@@ -39,13 +39,24 @@ func (r Row) cursor() postgres.Cursor { return postgres.Cursor{At: r.CreatedAt, 
 
 // Filter selects orders, as typed. Empty fields select everything.
 type Filter struct {
-	State    order.State
-	UserID   string
-	From, To string
+	State  order.State `json:"state,omitempty"`
+	UserID string      `json:"user,omitempty"`
+	From   string      `json:"from,omitempty"`
+	To     string      `json:"to,omitempty"`
 	// Amount is in major units, and Around is a time within an hour of which the order was made.
-	Amount, Around string
+	Amount string `json:"amount,omitempty"`
+	Around string `json:"around,omitempty"`
 	// WithCase keeps the orders that have an open case.
-	WithCase bool
+	WithCase bool `json:"open_case,omitempty"`
+}
+
+// restrict applies all of the filter but WithCase to a query on the table orders.
+func (f Filter) restrict(ctx context.Context, db *postgres.DB, query *bun.SelectQuery, zone *time.Location) error {
+	days, err := period.Parse(f.From, f.To, zone)
+	if days.Restrict(query, "created_at"); f.UserID != "" {
+		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
+	}
+	return cmp.Or(err, f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State))
 }
 
 // Orders gives a page of orders, newest first.
@@ -53,17 +64,9 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ListOrders}); err != nil {
 		return page, err
 	}
-	days, err := period.Parse(f.From, f.To, zone)
-	if err != nil {
-		return page, err
-	}
 	query := db.NewSelect().Table("orders").Column("id").Limit(postgres.PageSize + 1)
-	days.Restrict(query, "created_at")
-	if err := cmp.Or(f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State)); err != nil {
+	if err := f.restrict(ctx, db, query, zone); err != nil {
 		return page, err
-	}
-	if f.UserID != "" {
-		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
 	}
 	if f.WithCase {
 		// Walk the open cases, by order, and test each one's order: left to itself, the planner walks the orders.

@@ -1,91 +1,135 @@
 package staff
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	"golang.org/x/crypto/bcrypt"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
 	"paydesk/internal/postgres"
+	"paydesk/internal/sso"
 )
 
-// Throttling counts by client address, so that a stranger elsewhere cannot lock a person out.
+// Step is what a login still lacks.
+type Step string
+
+// The steps. They are also the last segments of their pages' paths.
 const (
-	throttleWindow     = 15 * time.Minute
-	attemptsPerAccount = 5
-	attemptsPerAddress = 100
+	Complete  Step = ""
+	GiveCode  Step = "code"
+	AddFactor Step = "enrol"
 )
+
+// Next is what the session must do before it may do anything else.
+func (d *Directory) Next(s Session) Step {
+	switch {
+	case s.Factor:
+		return Complete
+	case s.HasFactor:
+		return GiveCode
+	case d.policy.Require2FA:
+		return AddFactor
+	}
+	return Complete
+}
+
+// stranger stands for an address that has no account. What was typed stays out of the log.
+func stranger(address string) *Member {
+	return &Member{Actor: authz.Actor{Email: "unknown", Address: address}}
+}
 
 // Login checks a password. It gives the same Unauthenticated fault whatever was wrong, or a Throttled one.
-func (d *Directory) Login(ctx context.Context, email, password, address string) (authz.Actor, error) {
-	email = postgres.Excerpt(normalise(email), 254)
-	accountKey := address + " " + email
-
-	// Count before checking, so that guesses sent together cannot all get in under the limit.
-	over, firstRefusal, err := d.countAttempt(ctx, address, attemptsPerAddress)
-	if err == nil && !over {
-		over, firstRefusal, err = d.countAttempt(ctx, accountKey, attemptsPerAccount)
-	}
+func (d *Directory) Login(ctx context.Context, email, password string, from Client) (Session, error) {
+	m, err := Find(ctx, d.db, email)
 	if err != nil {
-		return authz.Actor{}, err
+		return Session{}, err
 	}
+	m = cmp.Or(m, stranger(from.Address))
+	m.Address = from.Address
+	err = d.attempt(ctx, m.Actor, audit.Login, d.counters(Normalise(email), from), fault.New(fault.Unauthenticated, "login"), func() (bool, error) {
+		right, err := d.passwordIs(ctx, m.ID, password)
+		return right && !m.Disabled, err
+	})
+	if err != nil {
+		return Session{}, err
+	}
+	return d.admit(ctx, Session{Member: *m}, "password")
+}
 
-	var found struct {
-		authz.Actor
-		Hash string `json:"password_hash"`
+// LoginBySSO admits the member whom the provider vouches for. It makes no account, and from the first login
+// on it takes only the same subject, so an address that is given to someone else does not carry the account with it.
+func (d *Directory) LoginBySSO(ctx context.Context, who sso.Identity, address string) (Session, error) {
+	m, err := Find(ctx, d.db, who.Email)
+	if err != nil {
+		return Session{}, err
 	}
-	err = d.db.Read(ctx, &found, "SELECT to_json(s) FROM staff s WHERE email = ?", email)
-	known := err == nil
+	m = cmp.Or(m, stranger(address))
+	m.Address = address
+	err = d.db.Read(ctx, new(int64), `UPDATE staff SET sso_subject = ?0, invite_request = 0, invite_hash = NULL
+		WHERE id = ?1 AND NOT disabled AND sso_subject IN ('', ?0) RETURNING to_json(id)`, who.Subject, m.ID)
 	if errors.Is(err, postgres.ErrNotFound) {
-		// What was typed stays out of the log: it may be a password in the wrong box.
-		found.Email = "unknown"
-		var decoy []byte
-		decoy, err = d.decoy()
-		found.Hash = string(decoy)
+		err = audit.Refuse(ctx, d.db, m.Actor, audit.Entry{Action: audit.Login}, fault.New(fault.Unauthenticated, "sso_no_account"))
 	}
 	if err != nil {
-		return authz.Actor{}, fmt.Errorf("log in: %w", err)
+		return Session{}, err
 	}
-	found.Address = address
+	return d.admit(ctx, Session{Member: *m, Factor: who.MultiFactor, SinceVerified: max(0, time.Since(who.VerifiedAt).Seconds())}, "sso")
+}
 
-	attempt := audit.Entry{Action: audit.Login}
-	throttled := fault.New(fault.Throttled, "throttled", int(throttleWindow.Minutes()))
-	switch {
-	case firstRefusal:
-		return authz.Actor{}, audit.Refuse(ctx, d.db, found.Actor, attempt, throttled)
-	case over:
-		return authz.Actor{}, throttled
-	case bcrypt.CompareHashAndPassword([]byte(found.Hash), []byte(password)) != nil || len(password) > maxPasswordBytes || !known || found.Disabled:
-		return authz.Actor{}, audit.Refuse(ctx, d.db, found.Actor, attempt, fault.New(fault.Unauthenticated, "login"))
+// LoginByLink sets the password of a one-time link's member, and admits them as if they had typed it.
+func (d *Directory) LoginByLink(ctx context.Context, token, password, address string) (Session, error) {
+	m, err := d.accept(ctx, token, password, address)
+	if err != nil {
+		return Session{}, err
 	}
-	return found.Actor, d.db.InTx(ctx, func(tx *postgres.Tx) error {
-		tx.Write("DELETE FROM login_attempts WHERE key = ?", accountKey)
-		tx.Write("UPDATE login_attempts SET attempts = attempts - 1 WHERE key = ?", address)
-		audit.Record(tx, found.Actor, attempt)
+	return d.admit(ctx, Session{Member: *m}, "link")
+}
+
+// LoginByCode finishes a login with a code from the app, or a recovery code.
+func (d *Directory) LoginByCode(ctx context.Context, half Session, code string) (Session, error) {
+	how, err := d.tryCode(ctx, half, audit.Login, "code", code)
+	if err != nil {
+		return Session{}, err
+	}
+	return d.admit(ctx, Session{Member: half.Member, Factor: true}, how)
+}
+
+// admit logs each step of a login. One that is not the last is logged as requested.
+func (d *Directory) admit(ctx context.Context, s Session, how string) (Session, error) {
+	return s, d.db.InTx(ctx, func(tx *postgres.Tx) error {
+		entry := audit.Entry{Action: audit.Login, Outcome: audit.Requested, Message: "how." + how}
+		if d.Next(s) == Complete {
+			entry.Outcome = audit.Done
+			tx.Write("UPDATE staff SET last_login_at = ? WHERE id = ?", tx.Now, s.ID)
+		}
+		audit.Record(tx, s.Actor, entry)
 		return nil
 	})
 }
 
-func (d *Directory) countAttempt(ctx context.Context, key string, limit int) (over, firstOver bool, err error) {
-	now := d.db.Now()
-	var attempts int
-	err = d.db.Read(ctx, &attempts, `INSERT INTO login_attempts AS a VALUES (?0, 1, ?1) ON CONFLICT (key) DO UPDATE
-		SET attempts = CASE WHEN a.since < ?2 THEN 1 ELSE a.attempts + 1 END, since = CASE WHEN a.since < ?2 THEN ?1 ELSE a.since END
-		RETURNING to_json(attempts)`, key, now, now.Add(-throttleWindow))
-	if err != nil {
-		return false, false, fmt.Errorf("count a login attempt: %w", err)
+// Confirm makes a session fresh again: by a code if the person has a second factor, else by their password.
+func (d *Directory) Confirm(ctx context.Context, me Session, proof string) (err error) {
+	how := "password"
+	if me.HasFactor {
+		how, err = d.tryCode(ctx, me, audit.ConfirmIdentity, "proof", proof)
+	} else {
+		err = d.attempt(ctx, me.Actor, audit.ConfirmIdentity, accountCounter(me), fault.Field("proof", "wrong_password"), func() (bool, error) {
+			return d.passwordIs(ctx, me.ID, proof)
+		})
 	}
-	return attempts > limit, attempts == limit+1, nil
+	if err != nil {
+		return err
+	}
+	return d.db.InTx(ctx, func(tx *postgres.Tx) error {
+		tx.Write("UPDATE sessions SET verified_at = now() WHERE token_hash = ?", me.TokenHash)
+		audit.Record(tx, me.Actor, audit.Entry{Action: audit.ConfirmIdentity, Message: "how." + how})
+		return nil
+	})
 }
 
-// Purge drops login attempts and sessions that can no longer matter.
-func Purge(ctx context.Context, db *postgres.DB) error {
-	_, err := db.ExecContext(ctx, "DELETE FROM login_attempts WHERE since < ?; DELETE FROM sessions WHERE expires_at < ?",
-		db.Now().Add(-throttleWindow), time.Now().Add(-time.Hour))
-	return err
+func accountCounter(s Session) []counter {
+	return []counter{{"account " + s.Email, attemptsPerAccount}}
 }

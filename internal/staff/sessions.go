@@ -16,14 +16,19 @@ import (
 )
 
 const (
-	sessionLifetime = 12 * time.Hour
-	sessionKey      = "session"
+	sessionKey = "session"
+	// halfLifetime is how long a login may stand without its second step.
+	halfLifetime = 10 * time.Minute
 )
 
 // Session is who is logged in, read afresh on every request.
 type Session struct {
 	Member
-	ExpiresAt time.Time `json:"expires_at"`
+	TokenHash string `json:"token_hash"`
+	// Factor is set if a second factor was shown. SinceVerified is the seconds since they last showed who they are.
+	Factor        bool      `json:"factor"`
+	SinceVerified float64   `json:"since_verified"`
+	ExpiresAt     time.Time `json:"expires_at"`
 	// Waiting counts other people's pending requests, up to 99.
 	Waiting int    `json:"waiting"`
 	Views   []View `json:"views"`
@@ -32,31 +37,35 @@ type Session struct {
 // Sessions are scs sessions in PostgreSQL.
 type Sessions struct {
 	*scs.SessionManager
-	db *postgres.DB
+	*Directory
 }
 
 // NewSessions sets up the cookie and the store.
-func NewSessions(db *postgres.DB, secure bool) *Sessions {
+func NewSessions(d *Directory, secure bool) *Sessions {
 	manager := scs.New()
-	manager.Store, manager.Codec = store{db}, codec{}
-	manager.Lifetime, manager.HashTokenInStore = sessionLifetime, true
+	manager.Store, manager.Codec = store{d.db, d.policy.Idle}, codec{}
+	manager.Lifetime, manager.HashTokenInStore = d.policy.Lifetime, true
 	manager.Cookie.Name, manager.Cookie.Secure, manager.Cookie.SameSite = "paydesk_session", secure, http.SameSiteLaxMode
-	return &Sessions{SessionManager: manager, db: db}
+	return &Sessions{SessionManager: manager, Directory: d}
 }
 
-// Begin logs the actor in, under a new token.
-func (s *Sessions) Begin(ctx context.Context, actor authz.Actor) error {
+// Begin starts a session, under a new token.
+func (s *Sessions) Begin(ctx context.Context, session Session) error {
 	if err := s.RenewToken(ctx); err != nil {
 		return fmt.Errorf("renew the session: %w", err)
 	}
-	s.Put(ctx, sessionKey, Session{Member: Member{Actor: actor}})
+	if s.Next(session) != Complete {
+		s.SetDeadline(ctx, time.Now().Add(min(halfLifetime, s.Lifetime)))
+	}
+	s.Put(ctx, sessionKey, session)
 	return nil
 }
 
-// Current gives the request's session, if someone is logged in.
-func (s *Sessions) Current(ctx context.Context) (Session, bool) {
+// Current gives the request's session; it is zero if there is none.
+func (s *Sessions) Current(ctx context.Context) Session {
 	session, ok := s.Get(ctx, sessionKey).(Session)
-	return session, ok
+	session.Fresh = ok && session.SinceVerified < s.policy.FreshFor.Seconds()
+	return session
 }
 
 // End logs the actor out.
@@ -67,7 +76,7 @@ func (s *Sessions) End(ctx context.Context, actor authz.Actor) error {
 	return audit.Log(ctx, s.db, actor, audit.Entry{Action: audit.Logout})
 }
 
-// codec carries one Session. The store keeps only its owner, and joins the rest in when it is found.
+// codec carries one Session. The store keeps only its owner and how they came in, and joins the rest in when it is found.
 type codec struct{}
 
 func (codec) Encode(_ time.Time, values map[string]any) ([]byte, error) {
@@ -80,11 +89,14 @@ func (codec) Decode(data []byte) (time.Time, map[string]any, error) {
 	return session.ExpiresAt, map[string]any{sessionKey: session}, err
 }
 
-type store struct{ db *postgres.DB }
+type store struct {
+	db   *postgres.DB
+	idle time.Duration
+}
 
 func (s store) FindCtx(ctx context.Context, token string) ([]byte, bool, error) {
 	var data json.RawMessage
-	err := s.db.Read(ctx, &data, "SELECT read_login(?, now())", token)
+	err := s.db.Read(ctx, &data, "SELECT read_login(?, make_interval(secs => ?))", token, s.idle.Seconds())
 	if errors.Is(err, postgres.ErrNotFound) {
 		return nil, false, nil
 	}
@@ -97,7 +109,8 @@ func (s store) CommitCtx(ctx context.Context, token string, data []byte, expiry 
 	if err := json.Unmarshal(data, &session); err != nil {
 		return err
 	}
-	_, err := s.db.ExecContext(ctx, "INSERT INTO sessions VALUES (?, ?, ?) ON CONFLICT DO NOTHING", token, session.ID, expiry)
+	_, err := s.db.ExecContext(ctx, `INSERT INTO sessions (token_hash, staff_id, factor, verified_at, expires_at)
+		VALUES (?, ?, ?, now() - make_interval(secs => ?), ?) ON CONFLICT DO NOTHING`, token, session.ID, session.Factor, session.SinceVerified, expiry)
 	return err
 }
 

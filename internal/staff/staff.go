@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"paydesk/internal/authz"
 	"paydesk/internal/config"
 	"paydesk/internal/fault"
+	"paydesk/internal/keys"
 	"paydesk/internal/postgres"
 )
 
@@ -31,63 +31,73 @@ const (
 // Member is a person with a console account.
 type Member struct {
 	authz.Actor
-	TimeZone  string    `json:"time_zone"`
-	CreatedAt time.Time `json:"created_at"`
+	TimeZone    string    `json:"time_zone"`
+	HasPassword bool      `json:"has_password"`
+	HasFactor   bool      `json:"has_factor"`
+	HasSSO      bool      `json:"has_sso"`
+	Revision    int       `json:"revision"`
+	CreatedAt   time.Time `json:"created_at"`
+	LastLoginAt time.Time `json:"last_login_at"`
 }
+
+// Status is disabled, invited (with no way in but a link) or active.
+func (m Member) Status() string {
+	switch {
+	case m.Disabled:
+		return "disabled"
+	case !m.HasPassword && !m.HasSSO:
+		return "invited"
+	}
+	return "active"
+}
+
+// State is the member for the audit log's before and after.
+func (m Member) State() string {
+	return fmt.Sprintf("role=%s status=%s second_factor=%t", m.Role, m.Status(), m.HasFactor)
+}
+
+const selectMembers = `SELECT id, email, role, disabled, time_zone, password_hash <> '' AS has_password, totp_secret <> '' AS has_factor,
+	sso_subject <> '' AS has_sso, revision, created_at, last_login_at FROM staff`
 
 // Directory manages staff.
 type Directory struct {
-	db   *postgres.DB
-	cost int
+	db     *postgres.DB
+	keys   keys.Keys
+	policy config.SignIn
+	cost   int
 	// decoy is checked for an unknown address, so that the time taken does not tell which accounts exist.
 	decoy func() ([]byte, error)
 }
 
-// NewDirectory hashes passwords at the given cost.
-func NewDirectory(db *postgres.DB, cost int) *Directory {
-	return &Directory{db: db, cost: cost, decoy: sync.OnceValues(func() ([]byte, error) { return bcrypt.GenerateFromPassword(nil, cost) })}
+// NewDirectory hashes passwords at the given cost. The operator's commands need no keys.
+func NewDirectory(db *postgres.DB, k keys.Keys, policy config.SignIn, cost int) *Directory {
+	return &Directory{db: db, keys: k, policy: policy, cost: cost, decoy: sync.OnceValues(func() ([]byte, error) { return bcrypt.GenerateFromPassword(nil, cost) })}
 }
 
-func normalise(email string) string { return strings.ToLower(strings.TrimSpace(email)) }
+// Normalise is an address as accounts are kept under it.
+func Normalise(email string) string {
+	return postgres.Excerpt(strings.ToLower(strings.TrimSpace(email)), 300)
+}
 
-// Add creates an account, for the operator.
-func (d *Directory) Add(ctx context.Context, email string, role authz.Role, password string) error {
-	email = normalise(email)
-	if err := fault.Email("email", email); err != nil {
-		return err
+// Find reads a member, or gives nil.
+func Find(ctx context.Context, db postgres.Reader, email string) (*Member, error) {
+	return find(ctx, db, "email = ?", Normalise(email))
+}
+
+func find(ctx context.Context, db postgres.Reader, condition string, args ...any) (m *Member, err error) {
+	err = db.Read(ctx, &m, "SELECT to_json(s) FROM ("+selectMembers+" WHERE "+condition+") s", args...)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return nil, nil
 	}
-	if !slices.Contains(authz.Roles, role) {
-		return fault.Field("role", "one_of", "agent, lead, auditor, admin")
-	}
+	return m, err
+}
+
+func (d *Directory) hash(password string) (string, error) {
 	if utf8.RuneCountInString(password) < minPasswordLength || len(password) > maxPasswordBytes {
-		return fault.Field("password", "password", minPasswordLength, maxPasswordBytes)
+		return "", fault.Field("password", "password", minPasswordLength, maxPasswordBytes)
 	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(password), d.cost)
-	if err != nil {
-		return fmt.Errorf("hash the password: %w", err)
-	}
-	return d.db.InTx(ctx, func(tx *postgres.Tx) error {
-		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.AddStaff, Detail: email, After: string(role)})
-		err := tx.Read(ctx, new(int64), `INSERT INTO staff (email, role, password_hash, created_at) VALUES (?, ?, ?, ?)
-			ON CONFLICT DO NOTHING RETURNING to_json(id)`, email, role, string(hash), tx.Now)
-		if errors.Is(err, postgres.ErrNotFound) {
-			return fault.New(fault.Conflict, "staff_exists", email)
-		}
-		return err
-	})
-}
-
-// Disable ends a person's access from their next request on, for the operator.
-func (d *Directory) Disable(ctx context.Context, email string) error {
-	email = normalise(email)
-	return d.db.InTx(ctx, func(tx *postgres.Tx) error {
-		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.DisableStaff, Detail: email})
-		err := tx.Read(ctx, new(int64), "UPDATE staff SET disabled = true WHERE email = ? RETURNING to_json(id)", email)
-		if errors.Is(err, postgres.ErrNotFound) {
-			return fault.New(fault.NotFound, "no_staff", email)
-		}
-		return err
-	})
+	return string(hash), err
 }
 
 // List gives everyone, for an admin.
@@ -95,7 +105,7 @@ func (d *Directory) List(ctx context.Context, by authz.Actor) (members []Member,
 	if err := audit.Require(ctx, d.db, by, authz.Administer, audit.Entry{Action: audit.ViewAdmin}); err != nil {
 		return nil, err
 	}
-	err = d.db.Read(ctx, &members, "SELECT json_agg(s ORDER BY email) FROM (SELECT id, email, role, disabled, created_at FROM staff) s")
+	err = d.db.Read(ctx, &members, "SELECT json_agg(s ORDER BY disabled, email) FROM ("+selectMembers+") s")
 	return members, err
 }
 

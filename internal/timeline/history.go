@@ -17,6 +17,7 @@ import (
 	"paydesk/internal/ledger"
 	"paydesk/internal/notify"
 	"paydesk/internal/order"
+	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 )
 
@@ -67,6 +68,23 @@ func Read(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo string, 
 		h.Older = h.Events[pageSize-1].ID
 	}
 	return h, nil
+}
+
+// Reveal logs that by is shown one kind of the buyer's contacts unmasked. The entry does not hold them.
+func Reveal(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo, kind string) error {
+	entry := audit.Entry{Action: audit.Reveal, OrderNo: orderNo}
+	if err := audit.Require(ctx, db, by, authz.Reveal, entry); err != nil {
+		return err
+	}
+	o, err := orderdb.ByNo(ctx, db, orderNo)
+	if err != nil {
+		return err
+	}
+	if o.Contacts(kind) == nil {
+		return fault.New(fault.NotFound, "no_contact")
+	}
+	entry.UserID, entry.Message = o.UserID, "field."+kind
+	return audit.Log(ctx, db, by, entry)
 }
 
 // Asked reports whether a request for the action is waiting already.

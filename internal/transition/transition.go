@@ -7,7 +7,9 @@ package transition
 import (
 	"cmp"
 	"context"
+	"strings"
 
+	"paydesk/internal/audit"
 	"paydesk/internal/cases"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/inbox"
@@ -85,6 +87,8 @@ func (s *Service) announce(tx *postgres.Tx, o *order.Order, was order.State, ref
 	}
 }
 
+var refundOutcomes = map[order.RefundState]audit.Outcome{order.RefundSucceeded: audit.Done, order.RefundFailed: audit.Failed}
+
 // record writes a decision: its event, what it changed, and its case.
 func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision) {
 	orderdb.Append(tx, o.ID, eventFor(o, e, d))
@@ -101,6 +105,9 @@ func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision)
 		*r = d.Refund
 		if saveRefund(tx, r); r.State == order.RefundFailed {
 			restore(tx, o, *r)
+		}
+		if outcome, ended := refundOutcomes[r.State]; ended {
+			audit.RecordRefund(tx, r.RequestID, outcome, strings.TrimSpace(r.No+" "+r.Code))
 		}
 	}
 	if d.Deliver {
@@ -170,9 +177,9 @@ func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 }
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
-		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
-		p.State, p.TradeNo, p.Reference, p.PayURL, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
+	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, payer, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
+		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
+		p.State, p.TradeNo, p.Reference, p.PayURL, p.Payer, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
 		p.Abandoned, p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 

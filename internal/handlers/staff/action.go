@@ -13,7 +13,7 @@ type actionView struct {
 	*visit
 	action.Preview
 	FormKey string
-	// Back is the page of the order or case.
+	// Back is the page of the order or case, or the admin's.
 	Back string
 }
 
@@ -29,7 +29,11 @@ func (a actionView) Value(field action.Field) string {
 }
 
 func (v *visit) input() action.Input {
-	return action.Input{OrderNo: web.Path(v.r, "order_no"), CaseID: v.id(), Form: v.r.PostForm}
+	in := action.Input{OrderNo: web.Path(v.r, "order_no"), CaseID: v.id(), Form: v.r.PostForm}
+	if v.r.Method == http.MethodGet {
+		in.Form, in.Unsent = v.r.URL.Query(), true
+	}
+	return in
 }
 
 func (c *Console) actionForm(v *visit) error {
@@ -37,8 +41,10 @@ func (c *Console) actionForm(v *visit) error {
 	if err != nil {
 		return err
 	}
-	view := actionView{visit: v, Preview: preview, FormKey: rand.Text(), Back: fmt.Sprintf("/cases/%d", v.id())}
-	if preview.Case == nil {
+	view := actionView{visit: v, Preview: preview, FormKey: rand.Text(), Back: "/admin"}
+	if preview.Case != nil {
+		view.Back = fmt.Sprintf("/cases/%d", v.id())
+	} else if preview.Order != nil {
 		view.Back = "/orders/" + preview.Order.No
 	}
 	return v.render("action", view)
@@ -52,7 +58,7 @@ func (c *Console) submitAction(v *visit) error {
 	switch {
 	case err != nil:
 		return v.finish(err, "", c.actionForm)
-	case r.CaseID != 0:
+	case r.CaseID != 0 || r.Target != "":
 		return v.redirect(fmt.Sprintf("/approvals/%d", r.ID))
 	}
 	return v.redirect(fmt.Sprintf("/orders/%s?request=%d", r.OrderNo, r.ID))

@@ -1,27 +1,51 @@
 package staff
 
 import (
+	"paydesk/internal/action"
 	"paydesk/internal/apikey"
+	"paydesk/internal/catalog"
+	"paydesk/internal/handlers/web"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
 	"paydesk/internal/staff"
 )
 
+// adminView is one of the tabs. Each fills in its own part.
 type adminView struct {
 	*visit
-	Members []staff.Member
-	Keys    []apikey.Key
+	Members  []staff.Member
+	Keys     []apikey.Key
+	Products postgres.Page[order.Product]
+	Rules    action.Rules
 }
 
-func (c *Console) revokeKey(v *visit) error {
-	return v.finish(apikey.Revoke(v.ctx(), c.DB, v.Me.Actor, v.id(), ""), "/admin", c.admin)
+func (a adminView) Tabs() []Link {
+	return a.tabs("/admin", "admin.staff", "/admin/keys", "admin.keys", "/admin/products", "admin.products", "/admin/rules", "admin.rules")
 }
 
-func (c *Console) admin(v *visit) (err error) {
-	view := adminView{visit: v}
-	if view.Members, err = c.Directory.List(v.ctx(), v.Me.Actor); err != nil {
+func (a adminView) renderUnless(err error, page string) error {
+	if err != nil {
 		return err
 	}
-	if view.Keys, err = apikey.List(v.ctx(), c.DB, v.Me.Actor); err != nil {
-		return err
-	}
-	return v.render("admin", view)
+	return a.render(page, a)
+}
+
+func (c *Console) adminStaff(v *visit) error {
+	members, err := c.Directory.List(v.ctx(), v.Me.Actor)
+	return adminView{visit: v, Members: members}.renderUnless(err, "admin-staff")
+}
+
+func (c *Console) adminKeys(v *visit) error {
+	keys, err := apikey.List(v.ctx(), c.DB, v.Me.Actor)
+	return adminView{visit: v, Keys: keys}.renderUnless(err, "admin-keys")
+}
+
+func (c *Console) adminProducts(v *visit) error {
+	products, err := catalog.List(v.ctx(), c.DB, v.Me.Actor, web.Filters(v.r)("before"))
+	return adminView{visit: v, Products: products}.renderUnless(err, "admin-products")
+}
+
+func (c *Console) adminRules(v *visit) error {
+	rules, err := c.Actions.Rules(v.ctx(), v.Me.Actor)
+	return adminView{visit: v, Rules: rules}.renderUnless(err, "admin-rules")
 }

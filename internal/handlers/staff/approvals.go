@@ -24,7 +24,7 @@ func (c *Console) approvals(v *visit) (err error) {
 	view := approvalsView{visit: v, Trays: []action.Tray{action.All, action.Waiting}}
 	if v.Me.Can(authz.Approve) {
 		view.Trays = []action.Tray{action.Waiting, action.Mine, action.All}
-	} else if v.Me.Can(authz.Request) {
+	} else if v.Me.Can(authz.Request) || v.Me.Can(authz.Administer) {
 		view.Trays = []action.Tray{action.Mine, action.Waiting, action.All}
 	}
 	view.Tray = view.Trays[max(0, slices.Index(view.Trays, action.Tray(v.r.URL.Query().Get("tray"))))]
@@ -41,10 +41,22 @@ type approvalView struct {
 	Order      *order.Order
 	Verdict    timeline.Verdict
 	MayApprove bool
+	// Secret is the link or key that has just been collected.
+	Secret string
 }
 
-func (c *Console) approval(v *visit) (err error) {
-	view := approvalView{visit: v, MayApprove: v.Me.Can(authz.Approve)}
+func (c *Console) approval(v *visit) error { return c.showApproval(v, "") }
+
+func (c *Console) collect(v *visit) error {
+	secret, err := c.Actions.Collect(v.ctx(), v.Me.Actor, v.id())
+	if err != nil {
+		return c.afterDecision(v, err)
+	}
+	return c.showApproval(v, secret)
+}
+
+func (c *Console) showApproval(v *visit, secret string) (err error) {
+	view := approvalView{visit: v, Secret: secret, MayApprove: v.Me.Can(authz.Approve)}
 	if view.Review, err = c.Actions.Review(v.ctx(), v.Me.Actor, v.L, v.id()); err != nil {
 		return err
 	}

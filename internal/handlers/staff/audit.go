@@ -1,36 +1,51 @@
 package staff
 
 import (
-	"log/slog"
-	"net/http"
-	"strings"
-	"time"
+	"io"
 
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
+	"paydesk/internal/export"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/report"
 	"paydesk/internal/search"
 )
 
+// auditPage is what the auditor's pages share.
+type auditPage struct{ *visit }
+
+func (a auditPage) Tabs() []Link {
+	pairs := []string{"/audit", "audit.log"}
+	for _, name := range report.Names() {
+		pairs = append(pairs, "/audit/reports/"+name, "report."+name)
+	}
+	return a.tabs(append(pairs, "/audit/proof", "proof.title")...)
+}
+
+func (a auditPage) Exports() []Link { return a.exports(a.r.URL.Path + "/export") }
+
+// Act names an entry's action, with its size.
+func (a auditPage) Act(e audit.Entry) string {
+	return a.L.Act(order.Detail{Action: e.Action, Credits: e.Credits, Days: e.Days, Money: e.Money()})
+}
+
+// Says is an entry's detail, in the reader's language if it is a message of ours.
+func (a auditPage) Says(e audit.Entry) string {
+	if a.L.Has(e.Message) {
+		return a.L.T(e.Message)
+	}
+	return e.Detail
+}
+
 type auditView struct {
-	*visit
+	auditPage
 	Filter   audit.Filter
 	Actions  []string
 	Outcomes []audit.Outcome
 	postgres.Page[audit.Entry]
-}
-
-// Act names an entry's action, with its size.
-func (a auditView) Act(e audit.Entry) string {
-	return a.L.Act(order.Detail{Action: e.Action, Credits: e.Credits, Days: e.Days, Money: e.Money()})
-}
-
-// ExportLink exports what the page's filter selects.
-func (a auditView) ExportLink() string {
-	return strings.Replace(a.Here(), "/audit", "/audit/export", 1)
 }
 
 func (v *visit) auditFilter() audit.Filter {
@@ -41,7 +56,7 @@ func (v *visit) auditFilter() audit.Filter {
 }
 
 func (c *Console) audit(v *visit) (err error) {
-	view := auditView{visit: v, Filter: v.auditFilter(), Actions: append(action.Names(), audit.Actions...), Outcomes: audit.Outcomes}
+	view := auditView{auditPage: auditPage{v}, Filter: v.auditFilter(), Actions: append(action.Names(), audit.Actions...), Outcomes: audit.Outcomes}
 	view.Page, err = audit.List(v.ctx(), c.DB, v.Me.Actor, view.Filter, v.L.Zone, v.cursor())
 	if err := v.show(err, fault.Invalid); err != nil {
 		return err
@@ -50,32 +65,48 @@ func (c *Console) audit(v *visit) (err error) {
 }
 
 func (c *Console) exportAudit(v *visit) error {
-	file := &download{w: v.w, name: "paydesk-audit-" + v.L.Now.In(v.L.Zone).Format("20060102-150405") + ".csv"}
-	err := audit.ExportCSV(v.ctx(), c.DB, v.Me.Actor, v.auditFilter(), v.L.Zone, file)
-	if err != nil && file.begun {
-		// Breaking the connection is the only way left to tell the browser that the file is not whole.
-		slog.ErrorContext(v.ctx(), "export broke off", "error", err)
-		panic(http.ErrAbortHandler)
-	}
-	return err
+	return v.export("audit", func(format export.Format, out io.Writer) error {
+		return c.Sealer.Export(v.ctx(), v.Me.Actor, v.auditFilter(), v.L.Zone, format, out)
+	})
 }
 
-// download sends its headers with the first bytes, so that an earlier error can still be a page.
-type download struct {
-	w     http.ResponseWriter
-	name  string
-	begun bool
+type entryView struct {
+	auditPage
+	audit.Story
+	// Request is nil for an entry that belongs to none.
+	Request *action.Request
 }
 
-func (d *download) Write(p []byte) (int, error) {
-	if !d.begun {
-		d.w.Header().Set("Content-Type", "text/csv; charset=utf-8")
-		d.w.Header().Set("Content-Disposition", `attachment; filename="`+d.name+`"`)
-		d.begun = true
+func (c *Console) auditEntry(v *visit) (err error) {
+	view := entryView{auditPage: auditPage{v}}
+	if view.Story, err = audit.Tell(v.ctx(), c.DB, v.Me.Actor, v.id()); err == nil && view.Asked.ID != 0 {
+		view.Request, err = c.Actions.Get(v.ctx(), v.Me.Actor, view.RequestID)
 	}
-	// A long file may take its time, as long as it keeps moving.
-	if err := http.NewResponseController(d.w).SetWriteDeadline(time.Now().Add(time.Minute)); err != nil {
-		return 0, err
+	if err != nil {
+		return err
 	}
-	return d.w.Write(p)
+	return v.render("audit-entry", view)
+}
+
+type proofView struct {
+	auditPage
+	audit.Standing
+}
+
+func (c *Console) proof(v *visit) error {
+	standing, err := c.Sealer.Standing(v.ctx(), v.Me.Actor)
+	if err := v.show(err, fault.Unavailable); err != nil {
+		return err
+	}
+	return v.render("audit-proof", proofView{auditPage{v}, standing})
+}
+
+func (c *Console) checkpoint(v *visit) error {
+	return v.download("checkpoint", "txt", "text/plain; charset=utf-8", func(out io.Writer) error {
+		checkpoint, err := c.Sealer.Checkpoint(v.ctx(), v.Me.Actor)
+		if err == nil {
+			_, err = io.WriteString(out, checkpoint)
+		}
+		return err
+	})
 }

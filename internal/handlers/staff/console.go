@@ -4,7 +4,6 @@ package staff
 
 import (
 	"net/http"
-	"net/url"
 	"sync"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/i18n"
 	"paydesk/internal/postgres"
+	"paydesk/internal/sso"
 	"paydesk/internal/staff"
 	"paydesk/internal/transition"
 )
@@ -27,6 +27,9 @@ type Console struct {
 	Directory   *staff.Directory
 	Transitions *transition.Service
 	Actions     *action.Service
+	Sealer      *audit.Sealer
+	// SSO is nil if there is none.
+	SSO *sso.Provider
 	// Zone is for people who have not chosen their own.
 	Zone      *time.Location
 	PublicURL string
@@ -43,7 +46,7 @@ type handler func(*visit) error
 
 // Mount adds the routes.
 func (c *Console) Mount(router *mux.Router) {
-	c.sessions = staff.NewSessions(c.DB, c.Secure)
+	c.sessions = staff.NewSessions(c.Directory, c.Secure)
 	c.sessions.ErrorFunc = func(w http.ResponseWriter, r *http.Request, err error) { c.newVisit(w, r).fail(err) }
 	c.crossOrigin = http.NewCrossOriginProtection()
 	_ = c.crossOrigin.AddTrustedOrigin(c.PublicURL) // For a proxy that rewrites Host. The settings were checked.
@@ -51,7 +54,9 @@ func (c *Console) Mount(router *mux.Router) {
 	get := func(path string, h handler) { router.Handle(path, c.serve(c.loggedIn(h))).Methods(http.MethodGet) }
 	post := func(path string, h handler) { router.Handle(path, c.serve(c.loggedIn(h))).Methods(http.MethodPost) }
 	get("/orders/{order_no}", c.order)
+	post("/orders/{order_no}", c.reveal)
 	get("/orders", c.orders)
+	get("/exports/orders", c.exportOrders)
 	get("/search", c.search)
 	get("/users/{user_id}", c.user)
 	get("/orders/{order_no}/actions/{name}", c.actionForm)
@@ -76,16 +81,42 @@ func (c *Console) Mount(router *mux.Router) {
 	post("/approvals/{id}/approve", c.decide(c.Actions.Approve))
 	post("/approvals/{id}/reject", c.decide(c.Actions.Reject))
 	post("/approvals/{id}/withdraw", c.withdraw)
+	post("/approvals/{id}", c.collect)
 	get("/audit", c.audit)
 	get("/audit/export", c.exportAudit)
-	get("/admin", c.admin)
-	post("/admin/keys/{id}/revoke", c.revokeKey)
+	get("/audit/proof", c.proof)
+	get("/audit/checkpoint", c.checkpoint)
+	get("/audit/entries/{id}", c.auditEntry)
+	get("/audit/reports/{report}", c.report)
+	get("/audit/reports/{report}/export", c.exportReport)
+	get("/admin", c.adminStaff)
+	get("/admin/keys", c.adminKeys)
+	get("/admin/products", c.adminProducts)
+	get("/admin/rules", c.adminRules)
+	get("/admin/actions/{name}", c.actionForm)
+	post("/admin/actions/{name}", c.submitAction)
 	get("/preferences", c.preferences)
 	post("/preferences", c.savePreferences)
+	post("/preferences/password", c.changePassword)
+	post("/preferences/second-factor", c.startEnrolment)
 	get("/", c.home)
-	post("/logout", c.logout)
-	router.Handle("/login", c.serve(c.loginForm)).Methods(http.MethodGet)
-	router.Handle("/login", c.serve(c.login)).Methods(http.MethodPost)
+
+	// These find for themselves how far a login has come.
+	open := func(method, path string, h handler) { router.Handle(path, c.serve(h)).Methods(method) }
+	open(http.MethodGet, "/login", c.loginForm)
+	open(http.MethodPost, "/login", c.login)
+	open(http.MethodGet, "/login/code", c.atStep(c.codeForm, staff.GiveCode))
+	open(http.MethodPost, "/login/code", c.atStep(c.giveCode, staff.GiveCode))
+	open(http.MethodGet, "/login/enrol", c.atStep(c.enrolForm, staff.AddFactor, staff.Complete))
+	open(http.MethodPost, "/login/enrol", c.atStep(c.enrol, staff.AddFactor, staff.Complete))
+	open(http.MethodGet, "/login/qr.png", c.atStep(c.qrCode, staff.AddFactor, staff.Complete))
+	open(http.MethodGet, "/invite/{token}", c.inviteForm)
+	open(http.MethodPost, "/invite/{token}", c.acceptInvite)
+	open(http.MethodPost, "/logout", c.logout)
+	if c.SSO != nil {
+		open(http.MethodGet, "/login/sso", c.beginSSO)
+		open(http.MethodGet, sso.CallbackPath, c.finishSSO)
+	}
 }
 
 // Refuse answers with an error page.
@@ -123,13 +154,15 @@ func (c *Console) refuseCrossOrigin(v *visit) error {
 // loggedIn lets a disabled person through, so that the use case refuses them and logs what they tried.
 func (c *Console) loggedIn(h handler) handler {
 	return func(v *visit) error {
-		if v.Me.ID != 0 {
-			return h(v)
+		if v.Me.ID == 0 {
+			return c.toLogin(v)
 		}
-		if v.r.Method != http.MethodGet || v.r.URL.Path == "/" {
-			return v.redirect("/login")
+		// Any form may carry a fresh check of identity. If that fails, so does what needs it, and the form says why.
+		if proof := v.r.PostFormValue("proof"); proof != "" && !v.Me.Fresh && !v.Has("preview") {
+			v.proofErr = c.Directory.Confirm(v.ctx(), v.Me, proof)
+			v.Me.Fresh = v.proofErr == nil
 		}
-		return v.redirect("/login?next=" + url.QueryEscape(v.r.URL.RequestURI()))
+		return h(v)
 	}
 }
 

@@ -3,9 +3,12 @@ package staff
 import (
 	"fmt"
 	"html/template"
+	"io"
 	"maps"
 	"net/url"
 
+	"paydesk/internal/authz"
+	"paydesk/internal/export"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/order"
@@ -46,12 +49,30 @@ type ordersView struct {
 	Next   string
 }
 
-func (c *Console) orders(v *visit) error {
+// Exports is empty for a reader who may not export.
+func (o ordersView) Exports() []Link {
+	if !o.Me.Can(authz.ExportOrders) {
+		return nil
+	}
+	return o.exports("/exports/orders")
+}
+
+func (v *visit) orderFilter() search.Filter {
 	get := web.Filters(v.r)
-	filter := search.Filter{
+	return search.Filter{
 		State: order.State(get("state")), UserID: get("user"), From: get("from"), To: get("to"), WithCase: get("case") != "",
 		Amount: get("amount"), Around: get("around"),
 	}
+}
+
+func (c *Console) exportOrders(v *visit) error {
+	return v.export("orders", func(format export.Format, out io.Writer) error {
+		return search.Export(v.ctx(), c.DB, v.Me.Actor, v.orderFilter(), v.L.Zone, format, out)
+	})
+}
+
+func (c *Console) orders(v *visit) error {
+	filter := v.orderFilter()
 	page, err := search.Orders(v.ctx(), c.DB, v.Me.Actor, filter, v.L.Zone, v.cursor())
 	if err := v.show(err, fault.Invalid); err != nil {
 		return err

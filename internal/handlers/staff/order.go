@@ -26,9 +26,35 @@ type orderView struct {
 	OwnPayLink string
 	FormKey    string
 	MayNote    bool
+	// revealed is the kind of contact that this one page shows unmasked.
+	revealed string
 }
 
-func (c *Console) order(v *visit) error {
+// contact is a buyer's e-mail, phone or payer account as the page may show it.
+type contact struct {
+	Kind, Text string
+	// Masked is set if the reader could ask to see it whole.
+	Masked bool
+}
+
+func (o orderView) Contact(kind, value string) any {
+	if kind == o.revealed {
+		return contact{Kind: kind, Text: value}
+	}
+	return contact{Kind: kind, Text: order.Mask(value), Masked: o.Me.Can(authz.Reveal)}
+}
+
+func (c *Console) order(v *visit) error { return c.showOrder(v, "") }
+
+func (c *Console) reveal(v *visit) error {
+	kind := v.r.PostFormValue("reveal")
+	if err := timeline.Reveal(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "order_no"), kind); err != nil {
+		return err
+	}
+	return c.showOrder(v, kind)
+}
+
+func (c *Console) showOrder(v *visit, revealed string) error {
 	query := v.r.URL.Query()
 	history, err := timeline.Read(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "order_no"), number(query.Get("before")))
 	if err != nil {
@@ -39,7 +65,7 @@ func (c *Console) order(v *visit) error {
 			history.PayLink = c.Transitions.CheckoutURL(o)
 		}
 	}
-	view := orderView{visit: v, History: history, Timeline: history.Entries(v.L), FormKey: rand.Text(), MayNote: v.Me.Can(authz.Repair)}
+	view := orderView{visit: v, revealed: revealed, History: history, Timeline: history.Entries(v.L), FormKey: rand.Text(), MayNote: v.Me.Can(authz.Repair)}
 	view.Verdict = history.Judge(v.L, view.Timeline)
 	for _, offer := range action.Offers(v.Me.Actor, history.Order) {
 		switch {

@@ -3,6 +3,8 @@ package staff
 import (
 	"context"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,15 +26,20 @@ type visit struct {
 	// Problem is what was wrong with the form or filter on this page.
 	Problem *fault.Error
 
-	console *Console
-	w       http.ResponseWriter
-	r       *http.Request
-	status  int
+	// session is Me, or a login that has a step still to take.
+	session  staff.Session
+	proofErr error
+	console  *Console
+	w        http.ResponseWriter
+	r        *http.Request
+	status   int
 }
 
 func (v *visit) withSession() *visit {
-	v.Me, _ = v.console.sessions.Current(v.ctx())
-	v.Me.Address = web.Address(v.r)
+	v.session = v.console.sessions.Current(v.ctx())
+	if v.session.Address = web.Address(v.r); v.console.Directory.Next(v.session) == staff.Complete {
+		v.Me = v.session
+	}
 	v.L.Zone = v.console.zone(v.Me.TimeZone)
 	return v
 }
@@ -58,7 +65,7 @@ func (v *visit) finish(err error, location string, page handler) error {
 	if err == nil {
 		return v.redirect(location)
 	}
-	if err := v.show(err, fault.Invalid, fault.Conflict); err != nil {
+	if err := v.show(err, fault.Invalid, fault.Conflict, fault.Throttled); err != nil {
 		return err
 	}
 	return page(v)
@@ -75,6 +82,9 @@ func (v *visit) render(page string, view any) error {
 
 // show keeps an error of these kinds for the page to display beside what was typed, and returns any other.
 func (v *visit) show(err error, kinds ...fault.Kind) error {
+	if why := fault.From(err); why != nil && why.Field == "proof" && v.proofErr != nil {
+		err = v.proofErr
+	}
 	for _, kind := range kinds {
 		if fault.Is(err, kind) {
 			v.Problem, v.status = web.Explain(v.w, v.r, err)
@@ -108,22 +118,25 @@ type Link struct {
 	Count       int
 }
 
+var readers = []authz.Permission{authz.ReadOrders}
+
 var sections = []struct {
 	path, label string
-	needs       authz.Permission
+	// Any one of these will do.
+	needs []authz.Permission
 }{
-	{"/orders", "nav.orders", authz.ReadOrders},
-	{"/cases", "nav.cases", authz.ReadOrders},
-	{"/approvals", "nav.approvals", authz.ReadOrders},
-	{"/inbox", "nav.inbox", authz.ReadOrders},
-	{"/audit", "nav.audit", authz.ReadAudit},
-	{"/admin", "nav.admin", authz.Administer},
+	{"/admin", "nav.admin", []authz.Permission{authz.Administer}},
+	{"/orders", "nav.orders", readers},
+	{"/cases", "nav.cases", readers},
+	{"/approvals", "nav.approvals", []authz.Permission{authz.ReadOrders, authz.ReadChanges}},
+	{"/inbox", "nav.inbox", readers},
+	{"/audit", "nav.audit", []authz.Permission{authz.ReadAudit}},
 }
 
 // Nav lists the sections that the reader may open.
 func (v *visit) Nav() (links []Link) {
 	for _, s := range sections {
-		if !v.Me.Can(s.needs) {
+		if !slices.ContainsFunc(s.needs, v.Me.Can) {
 			continue
 		}
 		link := Link{Path: s.path, Label: v.L.T(s.label), Current: strings.HasPrefix(v.r.URL.Path, s.path)}
@@ -137,6 +150,25 @@ func (v *visit) Nav() (links []Link) {
 
 // MaySearch reports whether the search box is of any use to the reader.
 func (v *visit) MaySearch() bool { return v.Me.Can(authz.ReadOrders) }
+
+// tabs are links to a section's pages, given as pairs of path and message.
+func (v *visit) tabs(pairs ...string) (links []Link) {
+	for pair := range slices.Chunk(pairs, 2) {
+		links = append(links, Link{Path: pair[0], Label: v.L.T(pair[1]), Current: v.r.URL.Path == pair[0]})
+	}
+	return links
+}
+
+// Again is the page to come back to after a detour. Of a form that was sent, that is the page before it.
+func (v *visit) Again() string {
+	if before, err := url.Parse(v.r.Referer()); v.r.Method == http.MethodPost && err == nil {
+		return before.RequestURI()
+	}
+	return v.r.URL.RequestURI()
+}
+
+// HasSSO reports whether there is single sign-on.
+func (v *visit) HasSSO() bool { return v.console.SSO != nil }
 
 // With is this page's address with one parameter changed.
 func (v *visit) With(name, value string) string { return web.With(v.r, name, value) }
@@ -155,7 +187,7 @@ func (v *visit) Typed(field string) string {
 
 // ProblemText is the problem in the reader's language, after the name of its field.
 func (v *visit) ProblemText() string {
-	if label := "field." + v.Problem.Field; v.L.Has(label) {
+	if label := "field." + v.Problem.Field; v.L.Has(label) && v.Problem.Key != "wrong_code" {
 		return v.L.T("form.problem", v.L.T(label), v.Problem.In(v.L.Language))
 	}
 	return v.Problem.In(v.L.Language)

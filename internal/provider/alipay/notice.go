@@ -77,6 +77,7 @@ var statuses = map[string]order.Signal{
 func readTrade(fields url.Values, e *order.Evidence) {
 	e.Signal, e.Problem = statuses[fields.Get("trade_status")], ""
 	e.Code, e.TradeNo = provider.Clean(fields.Get("trade_status")), provider.Clean(fields.Get("trade_no"))
+	e.Payer = provider.Clean(cmp.Or(fields.Get("buyer_logon_id"), fields.Get("buyer_id"), fields.Get("buyer_user_id"), fields.Get("buyer_open_id")))
 	e.ProviderAt = readTime(cmp.Or(fields.Get("gmt_payment"), fields.Get("send_pay_date")))
 	// An amount that cannot be read stays zero, which matches no order.
 	e.Amount, _ = money.Parse(fields.Get("total_amount"), cmp.Or(fields.Get("trans_currency"), currency))

@@ -73,14 +73,21 @@ BEGIN
   FROM orders o WHERE o.order_no = wanted);
 END $$;
 
-CREATE FUNCTION read_login(wanted text, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE AS $$
+-- Also notes the visit, but only now and then, so that most requests write nothing.
+CREATE FUNCTION read_login(wanted text, idle interval) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE found_login record;
 BEGIN
-  RETURN (SELECT to_json(x) FROM (
-    SELECT s.id, s.email, s.role, s.time_zone, s.disabled, l.expires_at,
-      (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
-      (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
-    FROM sessions l JOIN staff s ON s.id = l.staff_id
-    WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > moment) x);
+  SELECT s.id, s.email, s.role, s.time_zone, s.disabled, s.totp_secret <> '' AS has_factor, s.password_hash <> '' AS has_password,
+    l.token_hash, l.factor, l.expires_at, l.seen_at, date_part('epoch', now() - l.verified_at) AS since_verified,
+    (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
+    (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
+  INTO found_login FROM sessions l JOIN staff s ON s.id = l.staff_id
+  WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > now() AND l.seen_at > now() - idle;
+  IF NOT FOUND THEN RETURN NULL; END IF;
+  IF found_login.seen_at < now() - least(idle / 10, '1 minute') THEN
+    UPDATE sessions SET seen_at = now() WHERE token_hash = wanted;
+  END IF;
+  RETURN to_json(found_login);
 END $$;
 
 -- Passes a record through, and logs the look at it unless this person's last one is recent.
@@ -102,6 +109,11 @@ SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state
   (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.opened_at DESC LIMIT 1) AS open_case
 FROM orders o;
 
+CREATE VIEW payment_rows AS
+SELECT p.*, greatest(foreign_total, outside + (SELECT coalesce(sum(amount), 0) FROM refunds r
+  WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded')) AS refunded
+FROM payments p;
+
 CREATE FUNCTION read_rows(wanted bigint[]) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
@@ -116,10 +128,7 @@ BEGIN
     'account', to_json(a),
     'orders', read_rows(newest),
     'payments', (SELECT json_agg(p ORDER BY p.created_at DESC) FROM (
-      SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at,
-        greatest(foreign_total, outside + (SELECT coalesce(sum(amount), 0) FROM refunds r
-          WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded')) AS refunded
-      FROM payments p WHERE order_id = ANY (newest)) p),
+      SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at, refunded FROM payment_rows WHERE order_id = ANY (newest)) p),
     'ledger', (SELECT json_agg(l) FROM (
       SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)
       FROM ledger WHERE user_id = wanted AND id < before_entry ORDER BY id DESC LIMIT most) l))

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+	"golang.org/x/mod/sumdb/tlog"
+
+	"paydesk/internal/audit"
+	"paydesk/internal/audit/proof"
+	"paydesk/internal/authz"
+	"paydesk/internal/config"
+	"paydesk/internal/export"
+	"paydesk/internal/keys"
+)
+
+var auditCommand = &cli.Command{
+	Name:  "audit",
+	Usage: "export and verify the audit log",
+	Commands: []*cli.Command{{
+		Name:  "export",
+		Usage: "seal the log and write it, oldest first; only jsonl can be verified",
+		Flags: exportFlags(
+			&cli.StringFlag{Name: "person", Usage: "only what this e-mail address did"},
+			&cli.StringFlag{Name: "action", Usage: "only this action, such as refund"},
+			&cli.StringFlag{Name: "order", Usage: "only this order number"},
+			&cli.StringFlag{Name: "outcome", Usage: "only this outcome, such as refused"},
+		),
+		Action: withSealer(func(ctx context.Context, c call, sealer *audit.Sealer) error {
+			filter := audit.Filter{
+				From: c.String("from"), To: c.String("to"), Person: c.String("person"), Action: c.String("action"), OrderNo: c.String("order"), Outcome: c.String("outcome"),
+			}
+			return c.export(func(format export.Format, out io.Writer) error {
+				return sealer.Export(ctx, authz.Operator, filter, c.settings.Zone, format, out)
+			})
+		}),
+	}, {
+		Name:  "checkpoint",
+		Usage: "print the log's signed size and hash, to keep for verify --since",
+		Action: withSealer(func(ctx context.Context, _ call, sealer *audit.Sealer) error {
+			checkpoint, err := sealer.Checkpoint(ctx, authz.Operator)
+			fmt.Print(checkpoint)
+			return err
+		}),
+	}, {
+		Name:  "pubkey",
+		Usage: "print the key that verifies what this server signs",
+		Action: withSettings(func(_ context.Context, _ *cli.Command, settings config.Config) error {
+			k, err := keys.Load(settings.KeyDir)
+			if err == nil {
+				fmt.Println(k.PublicKey)
+			}
+			return err
+		}),
+	}, {
+		Name:      "verify",
+		Usage:     "check a JSONL export, with no database; exit 1 and name the first entry that is not intact",
+		ArgsUsage: "FILE",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "key", Required: true, Usage: "what audit pubkey printed, or a file that holds it"},
+			&cli.StringFlag{Name: "since", Usage: "an earlier checkpoint or JSONL export, which this one must extend"},
+		},
+		Action: verify,
+	}},
+}
+
+func withSealer(action func(context.Context, call, *audit.Sealer) error) cli.ActionFunc {
+	return withDatabase(func(ctx context.Context, c call) error {
+		k, err := keys.Load(c.settings.KeyDir)
+		if err != nil {
+			return err
+		}
+		return action(ctx, c, audit.NewSealer(c.db, k))
+	})
+}
+
+func verify(_ context.Context, command *cli.Command) error {
+	if command.NArg() != 1 {
+		return errors.New("name the one file to verify; see console audit verify --help")
+	}
+	key := command.String("key")
+	if stored, err := os.ReadFile(key); err == nil {
+		key = string(stored)
+	}
+	key = strings.Trim(key, "\uFEFF \t\r\n")
+	var earlier tlog.Tree
+	if path := command.String("since"); path != "" {
+		if err := reading(path, func(file io.Reader) (err error) { earlier, err = proof.ReadCheckpoint(file, key); return err }); err != nil {
+			return err
+		}
+	}
+	return reading(command.Args().First(), func(file io.Reader) error {
+		verified, err := proof.Verify(file, key, earlier)
+		if err == nil {
+			fmt.Print(summary(verified, earlier))
+		}
+		return err
+	})
+}
+
+func reading(path string, read func(io.Reader) error) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if err := read(file); err != nil {
+		return fmt.Errorf("%s is NOT verified: %w", path, err)
+	}
+	return nil
+}
+
+// summary says what was proved, and what was not.
+func summary(v proof.Verified, earlier tlog.Tree) string {
+	var text strings.Builder
+	if fmt.Fprintf(&text, "Intact: %d entries", v.Entries); v.Entries > 0 {
+		fmt.Fprintf(&text, ", numbered %d to %d", v.First, v.Last)
+	}
+	fmt.Fprintf(&text, ", from a signed log of %d.\nExported by %s at %s.\n", v.Tree.N, v.ExportedBy, v.ExportedAt.Format(time.RFC3339))
+	from, to := "the start of the log", "the time of the export"
+	if !v.From.IsZero() {
+		from = "the start of " + v.From.Format(time.DateOnly)
+	}
+	if !v.Open {
+		to = "the end of " + v.Before.Add(-time.Second).Format(time.DateOnly)
+	}
+	if v.Filter != "" {
+		fmt.Fprintf(&text, "Filtered by %s. Its rows are genuine, and that is all: it does NOT prove that no others match.\n", v.Filter)
+	} else {
+		fmt.Fprintf(&text, "Complete: it holds every entry from %s to %s (%s).\n", from, to, v.TimeZone)
+	}
+	if earlier.N > 0 {
+		fmt.Fprintf(&text, "Only added to: the %d entries of the earlier checkpoint are unchanged.\n", earlier.N)
+	} else {
+		text.WriteString("Keep this file: verify a later one with --since it, to prove that history was only added to.\n")
+	}
+	return text.String()
+}
