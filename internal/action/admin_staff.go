@@ -12,12 +12,16 @@ import (
 	"paydesk/internal/staff"
 )
 
-// Whoever gets into a lead's account can approve, so making a lead, or opening a new way into one, needs another lead.
+// Whoever gets into a lead's account can approve, and into an agent's can spend its allowance. So making
+// such an account, or opening a new way into one, needs another lead.
 
 func memberSetting(leaves *secret) *setting {
 	return &setting{
 		target: func(in Input) string { return staff.Normalise(in.text("email")) },
 		read: func(ctx context.Context, db postgres.Reader, email string) (s standing, err error) {
+			if s.rules, err = currentRules(ctx, db); err != nil {
+				return s, err
+			}
 			if s.member, err = staff.Find(ctx, db, email); s.member != nil && err == nil {
 				s.state, s.revision = s.member.State(), s.member.Revision
 				s.lastAdmin, err = staff.IsLastAdmin(ctx, db, s.member)
@@ -35,9 +39,17 @@ var oneTimeLink = &secret{
 	},
 }
 
-func makesLead(_ subject, p Params) bool { return p.Role == authz.Lead }
-func aboutLead(s subject, _ Params) bool {
-	return s.setting.member != nil && s.setting.member.Role == authz.Lead
+func (r Rules) empower(role authz.Role) bool {
+	return role == authz.Lead || (role == authz.Agent && r.AgentCredits+r.AgentDays > 0)
+}
+
+// A lead who becomes an agent only loses rights, and that must not wait.
+func empowers(s subject, p Params) bool {
+	return s.setting.rules.empower(p.Role) && (s.setting.member == nil || s.setting.member.Role != authz.Lead)
+}
+
+func isEmpowered(s subject, _ Params) bool {
+	return s.setting.member != nil && s.setting.rules.empower(s.setting.member.Role)
 }
 
 // roleField offers every role but the one that the member has.
@@ -73,7 +85,7 @@ var invite = change(definition{
 	effects: func(l i18n.Locale, s subject, p Params) []string {
 		return []string{l.T("effect.invite", cmp.Or(s.target, "…"), l.T("role."+string(cmp.Or(p.Role, authz.Agent)))), l.T("effect.link")}
 	},
-}, makesLead, func(_ context.Context, tx *postgres.Tx, s subject, r *Request) error {
+}, empowers, func(_ context.Context, tx *postgres.Tx, s subject, r *Request) error {
 	staff.Invite(tx, s.target, r.Params.Role, r.ID)
 	return nil
 })
@@ -138,17 +150,17 @@ var changeRole = onMember(definition{
 		}
 		return effects
 	},
-}, makesLead, unremovable, func(tx *postgres.Tx, m *staff.Member, r *Request) { staff.SetRole(tx, m, r.Params.Role) })
+}, empowers, unremovable, func(tx *postgres.Tx, m *staff.Member, r *Request) { staff.SetRole(tx, m, r.Params.Role) })
 
 var disableStaff = onMember(definition{name: audit.DisableStaff}, never, unremovable,
 	func(tx *postgres.Tx, m *staff.Member, _ *Request) { staff.Disable(tx, m) })
 
-var enableStaff = onMember(definition{name: "enable-staff"}, aboutLead, func(s standing) string { return when(!s.member.Disabled, "member_enabled") },
+var enableStaff = onMember(definition{name: "enable-staff"}, isEmpowered, func(s standing) string { return when(!s.member.Disabled, "member_enabled") },
 	func(tx *postgres.Tx, m *staff.Member, _ *Request) { staff.Enable(tx, m) })
 
-var resetFactor = onMember(definition{name: audit.ResetFactor}, aboutLead,
+var resetFactor = onMember(definition{name: audit.ResetFactor}, isEmpowered,
 	func(s standing) string { return cmp.Or(ifDisabled(s), when(!s.member.HasFactor, "no_factor")) },
 	func(tx *postgres.Tx, m *staff.Member, _ *Request) { staff.ResetFactor(tx, m) })
 
-var resetPassword = onMember(definition{name: audit.ResetPassword, setting: memberSetting(oneTimeLink)}, aboutLead, ifDisabled,
+var resetPassword = onMember(definition{name: audit.ResetPassword, setting: memberSetting(oneTimeLink)}, isEmpowered, ifDisabled,
 	func(tx *postgres.Tx, m *staff.Member, r *Request) { staff.ResetPassword(tx, m, r.ID) })

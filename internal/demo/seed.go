@@ -77,6 +77,7 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 			examples = append([]example{{OrderNo: no, Story: t.story}}, examples...)
 		}
 	}
+	s.forTheAuditor(password)
 	s.waitUntil(time.Now().Add(-time.Minute))
 	s.checkout(s.order("u_30001", "credits-8k", 3600))
 	s.order("u_30002", "pro-month", 3600)
@@ -103,6 +104,18 @@ func (s *shop) everyday(i int) {
 	default:
 		s.paid(user, sku)
 	}
+}
+
+// forTheAuditor leaves something in each control report, and an admin's change that waits for a lead.
+func (s *shop) forTheAuditor(password string) {
+	for _, ticket := range []string{"T-4310", "T-4316"} {
+		s.decide(s.act(s.agent, s.paid("u_20100", "credits-1k"), "compensate", "credits", "300", "code", "goodwill", "reason", "用户再次反馈生成失败", "ticket", ticket), "approve")
+	}
+	s.do(func() error { _, err := s.agent.Get(s.ctx, "/audit"); return err })
+	var admin rig.Person
+	s.do(func() (err error) { admin, err = s.LogIn(s.ctx, people[4].email, password); return err })
+	s.post(admin, "/admin/actions/invite", "email", "night@example.com", "role", "agent", "reason", "Night shift")
+	s.post(admin, "/admin/actions/set-rules", "agent_credits", "500", "reason", "Small goodwill grants should not wait for a lead")
 }
 
 func (s *shop) do(step func() error) {

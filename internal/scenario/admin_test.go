@@ -87,7 +87,10 @@ func TestWhatCouldMoveValueWaitsForALead(t *testing.T) {
 		{"create-api-key name=batch", true}, {"revoke-api-key key=2", false},
 		{"put-product sku=new name=New price=9.90 currency=cny credits=10", true}, {"put-product sku=new name=Renamed price=9.9 currency=CNY credits=10", false},
 		{"put-product sku=new name=Renamed price=9.91 currency=CNY credits=10", true}, {"put-product sku=new name=Renamed price=9.91 currency=CNY credits=10 days=1", true},
-		{"set-rules agent_credits=100", true}, {"set-rules agent_credits=50", false}, {"set-rules agent_credits=0 lead_days=1", true},
+		{"set-rules agent_credits=100", true}, {"set-rules agent_credits=50", false},
+		{"invite email=b@example.com role=agent", true}, {"reset-password email=agent@example.com", true},
+		{"change-role email=a@example.com role=agent", true}, {"change-role email=lead2@example.com role=agent", false},
+		{"set-rules agent_credits=0 lead_days=1", true},
 		{"set-rules lead_days=1 agents_close=yes", true}, {"set-rules agents_close=no", false},
 	} {
 		form := strings.Fields(strings.ReplaceAll(c.form, "=", " "))
