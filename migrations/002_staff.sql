@@ -17,6 +17,8 @@ CREATE TABLE staff (
   disabled       boolean NOT NULL DEFAULT false,
   -- Rises with each change that an admin makes, so that a request can rest on it.
   revision       integer NOT NULL DEFAULT 0,
+  -- Rises to end all the person's logins, even one whose password is being checked just then.
+  epoch          integer NOT NULL DEFAULT 0,
   created_at     timestamptz NOT NULL,
   last_login_at  timestamptz
 );
@@ -26,6 +28,7 @@ CREATE TRIGGER never_deleted BEFORE DELETE OR TRUNCATE ON staff EXECUTE FUNCTION
 CREATE TABLE sessions (
   token_hash  text PRIMARY KEY,
   staff_id    bigint NOT NULL REFERENCES staff,
+  epoch       integer NOT NULL,
   -- Whether a second factor was shown, and the encrypted secret of one that is being set up.
   factor      boolean NOT NULL,
   enrolling   text NOT NULL DEFAULT '',

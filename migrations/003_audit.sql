@@ -37,6 +37,7 @@ CREATE UNIQUE INDEX audit_sealed ON audit (seq) WHERE seq IS NOT NULL;
 CREATE INDEX audit_unsealed ON audit (at, id) WHERE seq IS NULL;
 CREATE INDEX audit_newest ON audit (at, id);
 CREATE INDEX audit_by_actor ON audit (actor, at, id);
+CREATE INDEX audit_by_requester ON audit (nullif(requester, actor), at, id) WHERE nullif(requester, actor) <> '';
 CREATE INDEX audit_by_action ON audit (action, at, id);
 CREATE INDEX audit_by_outcome ON audit (outcome, at, id) WHERE outcome <> 'done';
 CREATE INDEX audit_by_order ON audit (lower(order_no), at, id) WHERE order_no <> '';

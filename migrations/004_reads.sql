@@ -77,11 +77,11 @@ END $$;
 CREATE FUNCTION read_login(wanted text, idle interval) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE found_login record;
 BEGIN
-  SELECT s.id, s.email, s.role, s.time_zone, s.disabled, s.totp_secret <> '' AS has_factor, s.password_hash <> '' AS has_password,
+  SELECT s.id, s.email, s.role, s.time_zone, s.disabled, s.epoch, s.totp_secret <> '' AS has_factor, s.password_hash <> '' AS has_password,
     l.token_hash, l.factor, l.expires_at, l.seen_at, date_part('epoch', now() - l.verified_at) AS since_verified,
     (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
     (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
-  INTO found_login FROM sessions l JOIN staff s ON s.id = l.staff_id
+  INTO found_login FROM sessions l JOIN staff s ON s.id = l.staff_id AND s.epoch = l.epoch
   WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > now() AND l.seen_at > now() - idle;
   IF NOT FOUND THEN RETURN NULL; END IF;
   IF found_login.seen_at < now() - least(idle / 10, '1 minute') THEN

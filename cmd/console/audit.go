@@ -27,7 +27,7 @@ var auditCommand = &cli.Command{
 		Name:  "export",
 		Usage: "seal the log and write it, oldest first; only jsonl can be verified",
 		Flags: exportFlags(
-			&cli.StringFlag{Name: "person", Usage: "only what this e-mail address did"},
+			&cli.StringFlag{Name: "person", Usage: "only what this e-mail address did or asked for"},
 			&cli.StringFlag{Name: "action", Usage: "only this action, such as refund"},
 			&cli.StringFlag{Name: "order", Usage: "only this order number"},
 			&cli.StringFlag{Name: "outcome", Usage: "only this outcome, such as refused"},

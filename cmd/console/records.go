@@ -93,7 +93,7 @@ var ordersCommand = &cli.Command{
 		Flags: []cli.Flag{&cli.StringFlag{Name: "user", Required: true, Usage: "the user ID"}},
 		Action: withDatabase(func(ctx context.Context, c call) error {
 			return c.db.InTx(ctx, func(tx *postgres.Tx) error {
-				audit.Record(tx, authz.Operator, audit.Entry{Action: audit.EraseBuyer, UserID: c.String("user")})
+				audit.Record(tx, authz.Operator, audit.Entry{Action: audit.EraseBuyer, Target: c.String("user")})
 				return transition.EraseBuyer(ctx, tx, c.String("user"))
 			})
 		}),

@@ -12,8 +12,8 @@ import (
 	"paydesk/internal/staff"
 )
 
-// Whoever gets into a lead's account can approve, and into an agent's can spend its allowance. So making
-// such an account, or opening a new way into one, needs another lead.
+// Whoever gets into a lead's account can approve, into an admin's can change their own role, and into an agent's
+// can spend its allowance. So making such an account, or opening a new way into one, needs another lead.
 
 func memberSetting(leaves *secret) *setting {
 	return &setting{
@@ -22,10 +22,15 @@ func memberSetting(leaves *secret) *setting {
 			if s.rules, err = currentRules(ctx, db); err != nil {
 				return s, err
 			}
-			if s.member, err = staff.Find(ctx, db, email); s.member != nil && err == nil {
-				s.state, s.revision = s.member.State(), s.member.Revision
-				s.lastAdmin, err = staff.IsLastAdmin(ctx, db, s.member)
+			if s.member, err = staff.Find(ctx, db, email); s.member == nil || err != nil {
+				return s, err
 			}
+			s.state, s.revision = s.member.State(), s.member.Revision
+			if s.lastAdmin, err = staff.IsLastAdmin(ctx, db, s.member); err != nil {
+				return s, err
+			}
+			err = db.Read(ctx, &s.lastLink, `SELECT coalesce((SELECT json_build_object('by', actor, 'at', at) FROM audit
+				WHERE action = ? AND target = ? AND outcome = 'done' ORDER BY at DESC LIMIT 1), '{}')`, audit.Collect, email)
 			return s, err
 		},
 		secret: leaves,
@@ -40,12 +45,13 @@ var oneTimeLink = &secret{
 }
 
 func (r Rules) empower(role authz.Role) bool {
-	return role == authz.Lead || (role == authz.Agent && r.AgentCredits+r.AgentDays > 0)
+	return role == authz.Lead || role == authz.Admin || (role == authz.Agent && r.AgentCredits+r.AgentDays > 0)
 }
 
 // A lead who becomes an agent only loses rights, and that must not wait.
 func empowers(s subject, p Params) bool {
-	return s.setting.rules.empower(p.Role) && (s.setting.member == nil || s.setting.member.Role != authz.Lead)
+	demotion := p.Role == authz.Agent && s.setting.member != nil && s.setting.member.Role == authz.Lead
+	return s.setting.rules.empower(p.Role) && !demotion
 }
 
 func isEmpowered(s subject, _ Params) bool {
@@ -83,7 +89,7 @@ var invite = change(definition{
 	},
 	objects: func(s subject, _ *Request) string { return when(s.setting.member != nil, "setting_changed") },
 	effects: func(l i18n.Locale, s subject, p Params) []string {
-		return []string{l.T("effect.invite", cmp.Or(s.target, "…"), l.T("role."+string(cmp.Or(p.Role, authz.Agent)))), l.T("effect.link")}
+		return []string{l.T("effect.invite", cmp.Or(s.target, l.T("effect.this_person")), l.T("role."+string(cmp.Or(p.Role, authz.Agent)))), l.T("effect.link")}
 	},
 }, empowers, func(_ context.Context, tx *postgres.Tx, s subject, r *Request) error {
 	staff.Invite(tx, s.target, r.Params.Role, r.ID)
@@ -147,6 +153,9 @@ var changeRole = onMember(definition{
 		effects := []string{l.T("effect.change-role", s.target, l.T("role."+string(m.Role)), l.T("role."+string(cmp.Or(p.Role, m.Role))))}
 		if m.Status() == "invited" {
 			effects = append(effects, l.T("effect.link_ends"))
+		} else if link := s.setting.lastLink; link.By != "" && empowers(s, p) {
+			// An admin could have used the link themselves, and only the person can say that they did not.
+			effects = append(effects, l.T("effect.link_held", link.By, l.Moment(link.At), s.target))
 		}
 		return effects
 	},
@@ -162,5 +171,5 @@ var resetFactor = onMember(definition{name: audit.ResetFactor}, isEmpowered,
 	func(s standing) string { return cmp.Or(ifDisabled(s), when(!s.member.HasFactor, "no_factor")) },
 	func(tx *postgres.Tx, m *staff.Member, _ *Request) { staff.ResetFactor(tx, m) })
 
-var resetPassword = onMember(definition{name: audit.ResetPassword, setting: memberSetting(oneTimeLink)}, isEmpowered, ifDisabled,
+var resetPassword = onMember(definition{name: audit.ResetPassword, setting: memberSetting(oneTimeLink)}, isEmpowered, unremovable,
 	func(tx *postgres.Tx, m *staff.Member, r *Request) { staff.ResetPassword(tx, m, r.ID) })

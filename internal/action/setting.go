@@ -33,9 +33,14 @@ type standing struct {
 
 	member    *staff.Member
 	lastAdmin bool
-	key       apikey.Key
-	product   order.Product
-	rules     Rules
+	// lastLink is who last collected a link into the member's account.
+	lastLink struct {
+		By string    `json:"by"`
+		At time.Time `json:"at"`
+	}
+	key     apikey.Key
+	product order.Product
+	rules   Rules
 }
 
 // secret is made only when it is collected, so that it is never stored and only one person ever sees it.

@@ -131,7 +131,7 @@ func Revoke(ctx context.Context, db *postgres.DB, id int64, name string) error {
 	}
 	return db.InTx(ctx, func(tx *postgres.Tx) error {
 		End(tx, keys[0])
-		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.RevokeKey, Target: keys[0].Name, Before: keys[0].State()})
+		audit.Record(tx, authz.Operator, audit.Entry{Action: audit.RevokeKey, Target: fmt.Sprint(keys[0].ID), Before: keys[0].State()})
 		return nil
 	})
 }

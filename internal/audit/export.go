@@ -36,7 +36,7 @@ func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *tim
 	if err := cmp.Or(format.Check(), err); err != nil {
 		return err
 	}
-	head, err := s.handOut(ctx, by, entry)
+	head, err := s.handOut(ctx, by, entry, format == export.JSONL)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *tim
 	if err != nil {
 		return err
 	}
-	matching := f.restrict(s.db.Long.NewSelect().Table("audit")).Where("seq > ? AND seq <= ?", run.Lo, run.Hi).Order("seq")
+	matching := f.restrict(s.db.Long.NewSelect()).Where("seq > ? AND seq <= ?", run.Lo, run.Hi).Order("seq")
 	if format != export.JSONL {
 		about := append(export.About(by.Email, s.db.Now().In(zone), f), "Checkpoint 检查点", head.Checkpoint)
 		return export.Table{Columns: columns, Query: matching, Zone: zone, About: about}.Write(ctx, format, out)

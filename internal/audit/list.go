@@ -28,10 +28,18 @@ type Filter struct {
 	Outcome string `json:"outcome,omitempty"`
 }
 
-// restrict applies all of the filter but its period.
+// byPerson has each entry under its actor and under its requester. Unlike an OR, it can be read in order from two indexes.
+const byPerson = "(SELECT *, actor AS person FROM audit UNION ALL SELECT *, nullif(requester, actor) FROM audit) audit"
+
+// restrict selects from the log by all of the filter but its period.
 func (f Filter) restrict(query *bun.SelectQuery) *bun.SelectQuery {
-	if f.Person != "" {
-		query.Where("actor = ?", strings.ToLower(f.Person))
+	switch {
+	case f.Person == "":
+		query.Table("audit")
+	case strings.Contains(f.Person, "@"):
+		query.TableExpr(byPerson).Where("person = ?", strings.ToLower(f.Person))
+	default: // An API key's name keeps its case.
+		query.Table("audit").Where("actor = ?", f.Person)
 	}
 	if f.Action != "" {
 		query.Where("action = ?", f.Action)
@@ -58,7 +66,7 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *
 	if err != nil {
 		return postgres.Page[Entry]{}, err
 	}
-	query := f.restrict(db.NewSelect().Table("audit").ColumnExpr(shown))
+	query := f.restrict(db.NewSelect().ColumnExpr(shown))
 	if days.Restrict(query, "at"); before.ID != 0 {
 		query.Where("(at, id) < (?, ?)", before.At, before.ID)
 	}

@@ -16,7 +16,7 @@ const (
 	// proveBatch is how many entries share one query for the hashes that they do not hold themselves.
 	proveBatch = 1024
 	// maxHandouts is how many of the checkpoints that were handed out an export proves that it extends.
-	maxHandouts = 100
+	maxHandouts = 1000
 )
 
 // provable is an entry that waits for the hashes of its path.

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,13 +18,19 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// sealBatch is the most entries that one transaction seals.
-const sealBatch = 5000
+const (
+	// sealBatch is the most entries that one transaction seals.
+	sealBatch = 5000
+	// maxAhead is how far a server's clock may be ahead of the database's. Filed times never fall, so one
+	// from the future would misfile every entry until then.
+	maxAhead = 5 * time.Minute
+)
 
 // Why a server refuses to seal. Entries are still logged, and wait for one that can.
 var (
 	ErrOtherKey = fault.New(fault.Unavailable, "seal_other_key")
 	ErrTampered = fault.New(fault.Unavailable, "seal_tampered")
+	ErrClock    = fault.New(fault.Unavailable, "seal_clock")
 )
 
 // Sealer numbers entries, puts them in the tree and signs it. Any number of servers may do so.
@@ -122,6 +129,10 @@ func (s *Sealer) sealOnce(ctx context.Context) (head Head, count int, err error)
 // open locks the log, and reads where it ends and the time of its last entry. It trusts only what our own key has signed.
 func (s *Sealer) open(ctx context.Context, tx *postgres.Tx) (head Head, edge *proof.Frontier, filed time.Time, err error) {
 	tx.Lock("audit seal")
+	var ahead bool
+	if err := tx.Read(ctx, &ahead, "SELECT to_json(clock_timestamp() < ?)", time.Now().Add(-maxAhead)); err != nil || ahead {
+		return head, nil, filed, cmp.Or(err, error(ErrClock))
+	}
 	if err := tx.Read(ctx, &head, "SELECT to_json(h) FROM audit_head h"); err != nil && !errors.Is(err, postgres.ErrNotFound) {
 		return head, nil, filed, err
 	}
@@ -155,15 +166,16 @@ func (s *Sealer) open(ctx context.Context, tx *postgres.Tx) (head Head, edge *pr
 	return head, edge, filed, err
 }
 
-// handOut logs that a checkpoint leaves the system, seals that entry too, and gives the checkpoint.
-func (s *Sealer) handOut(ctx context.Context, by authz.Actor, entry Entry) (head Head, err error) {
+// handOut logs that a checkpoint leaves the system, seals that entry too, and gives the checkpoint. If it
+// leaves in a form that verify can read, later exports will prove that they extend it.
+func (s *Sealer) handOut(ctx context.Context, by authz.Actor, entry Entry, verifiable bool) (head Head, err error) {
 	if _, err := s.Seal(ctx); err != nil {
 		return head, err // Then nothing is handed out, so nothing is logged.
 	}
 	if err := Log(ctx, s.db, by, entry); err != nil {
 		return head, err
 	}
-	if head, err = s.Seal(ctx); err == nil {
+	if head, err = s.Seal(ctx); err == nil && verifiable {
 		_, err = s.db.ExecContext(ctx, "INSERT INTO audit_handouts VALUES (?) ON CONFLICT DO NOTHING", head.N)
 	}
 	return head, err
@@ -175,7 +187,7 @@ func (s *Sealer) Checkpoint(ctx context.Context, by authz.Actor) (string, error)
 	if err := Require(ctx, s.db, by, authz.ExportAudit, entry); err != nil {
 		return "", err
 	}
-	head, err := s.handOut(ctx, by, entry)
+	head, err := s.handOut(ctx, by, entry, true)
 	return head.Checkpoint, err
 }
 

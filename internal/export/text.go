@@ -6,6 +6,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -34,16 +35,26 @@ func (t Table) writeCSV(ctx context.Context, out io.Writer) error {
 	return buffer.Flush()
 }
 
+var (
+	// A spreadsheet may be set to split at semicolons or tabs too, and then sees a cell start there.
+	laterFormula = regexp.MustCompile(`([;\t][\s"]*)([=+@-])`)
+	// Whole numbers of up to 11 digits come back as they were. These do not: longer ones, and what looks like a decimal, date or time.
+	numberLike = regexp.MustCompile(`^(0\d*|\d{12,}|\d[\d.]*[eE][\d+-]*|\d*[.,]\d+%?|\d+%|\d+(,\d{3})+|\d{1,4}([-/:]\d{1,4}){1,2})$`)
+)
+
 // keepAsText puts an apostrophe before text that a spreadsheet would run as a formula, or would read
-// as a number and so lose digits or leading zeros.
+// as a number or date and so change.
 func keepAsText(text string) string {
 	trimmed := strings.TrimSpace(text)
 	if trimmed == "" {
 		return text
 	}
-	formula := strings.IndexByte("=+-@'", trimmed[0]) >= 0
-	numeric := trimmed[0] >= '0' && trimmed[0] <= '9' && strings.Trim(trimmed, "0123456789eE") == ""
-	if formula || (numeric && (len(trimmed) > 11 || trimmed[0] == '0' || strings.ContainsAny(trimmed, "eE"))) {
+	if strings.Contains(text, ";") || strings.Contains(text, "\t") {
+		text = laterFormula.ReplaceAllString(text, "$1'$2")
+	}
+	// Every row has a client's address, which is no number and need not meet the pattern.
+	numeric := trimmed[0] <= '9' && strings.Count(trimmed, ".") < 2 && numberLike.MatchString(trimmed)
+	if numeric || strings.IndexByte("=+-@'", trimmed[0]) >= 0 {
 		return "'" + text
 	}
 	return text

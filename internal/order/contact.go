@@ -34,11 +34,18 @@ func Mask(value string) string {
 // nationalDigits is how much of a phone number stays the same however people write it.
 const nationalDigits = 9
 
-// Scrub masks the order's own contacts in what staff type, since that is kept for good and could not be erased.
+var anyEmail = regexp.MustCompile(`[\w.%+-]+@[\w-]+(\.[\w-]+)*\.[A-Za-z]{2,}\b`)
+
+// Scrub masks any e-mail address, and the order's own contacts, in what staff type: that is kept for good, and
+// could not be erased. The order may be nil.
 func (o *Order) Scrub(text string) string {
-	if o == nil {
-		return text
+	if o != nil {
+		text = o.scrubOwn(text)
 	}
+	return anyEmail.ReplaceAllStringFunc(text, Mask)
+}
+
+func (o *Order) scrubOwn(text string) string {
 	for _, value := range append(o.Contacts("email"), o.Contacts("payer")...) {
 		text = regexp.MustCompile("(?i)"+regexp.QuoteMeta(value)).ReplaceAllLiteralString(text, Mask(value))
 	}

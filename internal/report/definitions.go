@@ -48,9 +48,9 @@ var definitions = []definition{
 			sum(count(*)) OVER (PARTITION BY user_id) AS in_all FROM moved GROUP BY user_id, kind, currency) b
 		WHERE in_all > 1 ORDER BY in_all DESC, user_id, kind, currency`},
 
-	{"refusals", []export.Column{person, {Name: "action"}, {Name: "why"}, times, last, zone},
-		`SELECT actor AS person, action, detail AS why, count(*) AS times, max(at) AS last FROM audit WHERE outcome = 'refused' AND` + inPeriod +
-			"GROUP BY 1, 2, 3 ORDER BY times DESC, 1, 2, 3"},
+	{"refusals", []export.Column{person, {Name: "action"}, {Name: "why"}, {Name: "message"}, times, last, zone},
+		`SELECT actor AS person, action, detail AS why, message, count(*) AS times, max(at) AS last FROM audit WHERE outcome = 'refused' AND` + inPeriod +
+			"GROUP BY 1, 2, 3, 4 ORDER BY times DESC, 1, 2, 3"},
 
 	{"roles", []export.Column{
 		person, {Name: "role"}, {Name: "since", Kind: export.Time}, {Name: "until", Kind: export.Time}, zone, {Name: "given_by"}, {Name: "approver"},

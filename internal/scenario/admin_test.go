@@ -79,7 +79,7 @@ func TestWhatCouldMoveValueWaitsForALead(t *testing.T) {
 		form  string
 		waits bool
 	}{
-		{"invite email=a@example.com role=auditor", false}, {"invite email=l@example.com role=lead", true},
+		{"invite email=a@example.com role=auditor", false}, {"invite email=l@example.com role=lead", true}, {"invite email=m@example.com role=admin", true},
 		{"reset-second-factor email=agent@example.com", false}, {"reset-second-factor email=lead2@example.com", true},
 		{"reset-password email=agent@example.com", false}, {"reset-password email=lead2@example.com", true},
 		{"change-role email=agent2@example.com role=lead", true}, {"change-role email=agent2@example.com role=auditor", false},
@@ -154,7 +154,7 @@ func TestNobodyChangesThemselvesAndOneAdminRemains(t *testing.T) {
 		w.holds(admin.tryChange(name, "email", admin.Email, "role", "lead").Body, "Nobody changes their own account")
 	}
 	equal(w, "refusals", w.refusals("admin"), "3")
-	admin.change("invite", "email", "not-yet@example.com", "role", "admin")
+	lead.approve(admin.change("invite", "email", "not-yet@example.com", "role", "admin"))
 	w.holds(fmt.Sprint(w.Directory.Disable(w.ctx, admin.Email)), "last admin")
 	reset := admin.change("reset-password", "email", lead.Email)
 	equal(w, "a lead approves a change to themselves", lead.post(reset+"/approve").Status, http.StatusForbidden)
@@ -178,6 +178,10 @@ func TestPromotionIsVoidIfTheAccountWasResetMeanwhile(t *testing.T) {
 	equal(w, "the promotion", w.requestState(promotion), "void setting_changed")
 	lead.approve(admin.change("change-role", "email", agent.Email, "role", "lead"))
 	equal(w, "the agent's link, once they are a lead", w.browser().get(link).Status, http.StatusNotFound)
+
+	taken := w.staff("agent2")
+	w.browser().post(strings.TrimPrefix(admin.collect(admin.change("reset-password", "email", taken.Email)), w.URL), "password", password)
+	lead.sees(admin.change("change-role", "email", taken.Email, "role", "lead"), "admin@example.com collected a link into this account")
 }
 
 func TestSplitGrantsStayWithinTheAllowance(t *testing.T) {
@@ -227,7 +231,10 @@ func TestBuyersDetailsAreMaskedLoggedAndErasable(t *testing.T) {
 	equal(w, "reveals", lines(auditor.export("?action=reveal-contact"), "actor detail"), "agent E-mail; agent Mobile number; agent Payer account")
 
 	before := auditor.verify("", tlog.Tree{})
-	admin.change("erase-buyer", "user", "u1")
+	const again = `{"user_id":"u1","sku":"pro","order_no":"again","email":"li.wei@example.org"}`
+	w.api(http.MethodPost, "/orders", again)
+	admin.post("/admin/actions/erase-buyer", "user", "u1", "reason", "li.wei@example.org asked for it")
+	equal(w, "the merchant's repeated call", w.api(http.MethodPost, "/orders", again).Status, http.StatusOK)
 	agent.act(alipay, "requery")
 	w.pass(time.Minute)
 	for table := range strings.FieldsSeq(w.text("SELECT string_agg(tablename, ' ') FROM pg_tables WHERE schemaname = 'public'")) {

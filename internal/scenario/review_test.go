@@ -80,6 +80,7 @@ func TestControlReports(t *testing.T) {
 		equal(w, c.report, sorted(lines(auditor.csv("/audit/reports/"+c.report+"/export"), c.columns)), sorted(c.want))
 		auditor.sees("/audit/reports/"+c.report, "@example.com")
 	}
+	equal(w, "a person's own requests, run by their approver", lines(auditor.export("?person=Agent@example.com&action=compensate&outcome=done"), "actor credits"), "lead 200")
 	lately := "?from=" + time.Now().AddDate(0, 0, 5).Format(time.DateOnly)
 	auditor.sees("/audit/reports/value"+lately, "Nothing to report")
 	equal(w, "roles held lately", sorted(lines(auditor.csv("/audit/reports/roles/export"+lately), "person role")), "admin admin; auditor auditor; lead lead; lead2 agent")

@@ -98,7 +98,7 @@ func TestServerWithAnotherKeyRefusesToSeal(t *testing.T) {
 		equal(w, path, reply.Status, http.StatusServiceUnavailable)
 		w.holds(reply.Body, "another signing key")
 	}
-	stranger.sees("/audit", "Not sealed yet")
+	stranger.sees("/audit", "Unsealed")
 	equal(w, "entries that wait for the right server", auditor.verify("", tlog.Tree{}).Entries, 8)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/oauth2-proxy/mockoidc"
 	"github.com/pquerna/otp/totp"
+	"golang.org/x/crypto/bcrypt"
 
 	"paydesk/internal/config"
 	"paydesk/internal/rig"
@@ -158,10 +159,25 @@ func TestNewPasswordEndsOtherLogins(t *testing.T) {
 	w := newWorld(t)
 	agent, elsewhere := w.staff("agent"), w.browser()
 	elsewhere.logIn(agent.Email)
+	w.ageLogins("verified_at", "14 minutes")
+	w.ageLogins("expires_at", "11 hours")
 	agent.post("/preferences/password", "password", "another one")
 	equal(w, "this login", agent.get("/orders").Status, http.StatusOK)
+	equal(w, "logins made fresher or longer", w.text("SELECT count(*) FROM sessions WHERE verified_at > now() - interval '13 min' OR expires_at > now() + interval '1 h'"), "0")
 	equal(w, "the other", elsewhere.get("/orders").Status, http.StatusSeeOther)
 	equal(w, "the old password", elsewhere.logIn(agent.Email).Status, http.StatusUnauthorized)
+}
+
+func TestLoginInFlightDoesNotOutliveAReset(t *testing.T) {
+	w := newWorld(t)
+	admin, agent, thief := w.staff("admin"), w.staff("agent"), w.browser()
+	// A slow hash holds the login between its check and its session.
+	w.exec("UPDATE staff SET password_hash = ? WHERE email = ?", string(must(bcrypt.GenerateFromPassword([]byte(password), 13))), agent.Email)
+	together(func() { thief.logIn(agent.Email) }, func() {
+		time.Sleep(60 * time.Millisecond)
+		admin.post("/admin/actions/reset-password", "email", agent.Email, "reason", "stolen")
+	})
+	equal(w, "the login", thief.get("/orders").Status, http.StatusSeeOther)
 }
 
 func TestStrangerAtTheSameAddressCannotLockALeadOut(t *testing.T) {
@@ -220,7 +236,9 @@ func TestSingleSignOn(t *testing.T) {
 	equal(w, "the answer, in another browser", w.browser().get(back).Status, http.StatusUnauthorized)
 	equal(w, "in the one that asked", p.sentTo(back), "/cases")
 	p.sees("/cases", "lead@example.com")
+	p.sees("/preferences", "Your last check of identity is too old") // The token had no auth_time.
 	equal(w, "a second time", p.get(back).Status, http.StatusUnauthorized)
+	equal(w, "the password, which no factor guards", w.browser().logIn("lead@example.com").Status, http.StatusUnauthorized)
 
 	for name, c := range map[string]struct {
 		change func(*employee)
@@ -242,7 +260,9 @@ func TestSingleSignOn(t *testing.T) {
 		equal(w, name, p.sentTo(callback(p, e)), c.want)
 		equal(w, name+" opens a page", p.get("/cases").Status, http.StatusSeeOther)
 	}
-	lead.AuthTime = time.Now().Add(-time.Hour).Unix()
-	p.get(callback(p, lead))
-	p.sees("/preferences", "Your last check of identity is too old")
+	for _, age := range []time.Duration{time.Hour, 0} {
+		lead.AuthTime = time.Now().Add(-age).Unix()
+		p.get(callback(p, lead))
+		equal(w, "stale after "+age.String(), strings.Contains(p.get("/preferences").Body, "too old"), age > 0)
+	}
 }

@@ -147,9 +147,9 @@ func (p *Provider) identify(ctx context.Context, f flow, answer url.Values) (who
 	case !claims.Verified || token.Subject == "":
 		return who, errors.New("the ID token lacks a subject, or does not say that its e-mail address is verified")
 	}
-	who = Identity{Subject: token.Issuer + " " + postgres.Excerpt(token.Subject, 255), Email: claims.Email, MultiFactor: slices.Contains(claims.Methods, "mfa"), VerifiedAt: time.Now()}
-	if claims.AuthTime > 0 {
-		who.VerifiedAt = time.Unix(int64(claims.AuthTime), 0)
-	}
-	return who, nil
+	// A provider that gives no auth_time has ignored max_age, so its check counts as old.
+	return Identity{
+		Subject: token.Issuer + " " + postgres.Excerpt(token.Subject, 255), Email: claims.Email,
+		MultiFactor: slices.Contains(claims.Methods, "mfa"), VerifiedAt: time.Unix(int64(claims.AuthTime), 0),
+	}, nil
 }

@@ -110,12 +110,12 @@ func (d *Directory) Enrol(ctx context.Context, s Session, typed string) (_ Sessi
 	}
 	err = d.db.InTx(ctx, func(tx *postgres.Tx) error {
 		// A login that has shown only a password must not replace a factor that was set up meanwhile.
-		err := tx.Read(ctx, new(int64), "UPDATE staff SET totp_secret = ?, totp_step = ?, recovery_codes = ? WHERE id = ? AND (totp_secret <> '') = ? RETURNING to_json(id)",
-			d.keys.Encrypt(factorPurpose(s.ID), key.Secret()), step, pgdialect.Array(hashes), s.ID, s.HasFactor)
+		err := tx.Read(ctx, new(int64), "UPDATE staff SET totp_secret = ?, totp_step = ?, recovery_codes = ? WHERE id = ? AND epoch = ? RETURNING to_json(id)",
+			d.keys.Encrypt(factorPurpose(s.ID), key.Secret()), step, pgdialect.Array(hashes), s.ID, s.Epoch)
 		if errors.Is(err, postgres.ErrNotFound) {
 			return fault.New(fault.Conflict, "result.setting_changed")
 		}
-		endSessions(tx, s.ID)
+		endSessions(tx, &s.Member)
 		audit.Record(tx, s.Actor, audit.Entry{Action: audit.SetFactor, Target: s.Email})
 		return err
 	})
@@ -128,6 +128,9 @@ func (d *Directory) Enrol(ctx context.Context, s Session, typed string) (_ Sessi
 
 // RecoveryCodesLeft counts a person's own unused ones.
 func (d *Directory) RecoveryCodesLeft(ctx context.Context, me authz.Actor) (left int, err error) {
+	if err := audit.Require(ctx, d.db, me, authz.Preferences, audit.Entry{Action: audit.SetPreferences}); err != nil {
+		return 0, err
+	}
 	err = d.db.Read(ctx, &left, "SELECT to_json(cardinality(recovery_codes)) FROM staff WHERE id = ?", me.ID)
 	return left, err
 }

@@ -61,6 +61,7 @@ func (d *Directory) Login(ctx context.Context, email, password string, from Clie
 
 // LoginBySSO admits the member whom the provider vouches for. It makes no account, and from the first login
 // on it takes only the same subject, so an address that is given to someone else does not carry the account with it.
+// A person whose only second factor is the provider's loses their password, which would otherwise be a way round it.
 func (d *Directory) LoginBySSO(ctx context.Context, who sso.Identity, address string) (Session, error) {
 	m, err := Find(ctx, d.db, who.Email)
 	if err != nil {
@@ -68,8 +69,9 @@ func (d *Directory) LoginBySSO(ctx context.Context, who sso.Identity, address st
 	}
 	m = cmp.Or(m, stranger(address))
 	m.Address = address
-	err = d.db.Read(ctx, new(int64), `UPDATE staff SET sso_subject = ?0, invite_request = 0, invite_hash = NULL
-		WHERE id = ?1 AND NOT disabled AND sso_subject IN ('', ?0) RETURNING to_json(id)`, who.Subject, m.ID)
+	err = d.db.Read(ctx, new(int64), `UPDATE staff SET sso_subject = ?0, invite_request = 0, invite_hash = NULL,
+		password_hash = CASE WHEN ?3 AND totp_secret = '' THEN '' ELSE password_hash END
+		WHERE id = ?1 AND epoch = ?2 AND NOT disabled AND sso_subject IN ('', ?0) RETURNING to_json(id)`, who.Subject, m.ID, m.Epoch, who.MultiFactor && d.policy.Require2FA)
 	if errors.Is(err, postgres.ErrNotFound) {
 		err = audit.Refuse(ctx, d.db, m.Actor, audit.Entry{Action: audit.Login}, fault.New(fault.Unauthenticated, "sso_no_account"))
 	}

@@ -31,8 +31,10 @@ func change(tx *postgres.Tx, m *Member, set string, args ...any) {
 	tx.Write("UPDATE staff SET "+set+", revision = revision + 1, invite_request = 0, invite_hash = NULL WHERE id = ?", append(args, m.ID)...)
 }
 
-func endSessions(tx *postgres.Tx, id int64) {
-	tx.Write("UPDATE sessions SET revoked = true WHERE staff_id = ? AND NOT revoked", id)
+// endSessions leaves m fit to begin a new one.
+func endSessions(tx *postgres.Tx, m *Member) {
+	tx.Write("UPDATE staff SET epoch = epoch + 1 WHERE id = ?", m.ID)
+	m.Epoch++
 }
 
 // SetRole takes effect on the member's next request.
@@ -44,18 +46,18 @@ func Disable(tx *postgres.Tx, m *Member) { change(tx, m, "disabled = true") }
 // Enable lets the member log in again.
 func Enable(tx *postgres.Tx, m *Member) {
 	change(tx, m, "disabled = false")
-	endSessions(tx, m.ID)
+	endSessions(tx, m)
 }
 
 // ResetFactor has the member set up a second factor anew.
 func ResetFactor(tx *postgres.Tx, m *Member) {
 	change(tx, m, "totp_secret = '', recovery_codes = '{}'")
-	endSessions(tx, m.ID)
+	endSessions(tx, m)
 }
 
 // ResetPassword leaves the second factor in place. The maker of the request may collect a link to set a new password.
 func ResetPassword(tx *postgres.Tx, m *Member, requestID int64) {
 	change(tx, m, "password_hash = '', sso_subject = ''")
 	tx.Write("UPDATE staff SET invite_request = ? WHERE id = ?", requestID, m.ID)
-	endSessions(tx, m.ID)
+	endSessions(tx, m)
 }

@@ -1,6 +1,7 @@
 package staff
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -69,8 +70,8 @@ func (d *Directory) accept(ctx context.Context, token, password, address string)
 	return m, err
 }
 
-// ChangePassword sets the person's own password, and ends all their logins.
-func (d *Directory) ChangePassword(ctx context.Context, me Session, password string) error {
+// ChangePassword sets the person's own password. It ends all their logins, and leaves me as the one to begin in their place.
+func (d *Directory) ChangePassword(ctx context.Context, me *Session, password string) error {
 	entry := audit.Entry{Action: audit.SetPassword, Target: me.Email}
 	if err := audit.RequireFresh(ctx, d.db, me.Actor, authz.Preferences, entry); err != nil {
 		return err
@@ -84,6 +85,10 @@ func (d *Directory) ChangePassword(ctx context.Context, me Session, password str
 		return err
 	}
 	return d.db.InTx(ctx, func(tx *postgres.Tx) error {
+		// A reset that came while the password was hashed must stand.
+		if m, err := find(ctx, tx, "id = ? AND epoch = ? FOR NO KEY UPDATE", me.ID, me.Epoch); m == nil {
+			return cmp.Or(err, error(fault.New(fault.Conflict, "result.setting_changed")))
+		}
 		setPassword(tx, &me.Member, hash)
 		audit.Record(tx, me.Actor, entry)
 		return nil
@@ -92,7 +97,7 @@ func (d *Directory) ChangePassword(ctx context.Context, me Session, password str
 
 func setPassword(tx *postgres.Tx, m *Member, hash string) {
 	tx.Write("UPDATE staff SET password_hash = ?, invite_request = 0, invite_hash = NULL WHERE id = ?", hash, m.ID)
-	endSessions(tx, m.ID)
+	endSessions(tx, m)
 }
 
 // passwordIs takes as long for nobody, and for someone with no password, as for anyone else.

@@ -49,13 +49,15 @@ func NewSessions(d *Directory, secure bool) *Sessions {
 	return &Sessions{SessionManager: manager, Directory: d}
 }
 
-// Begin starts a session, under a new token.
+// Begin starts a session, under a new token. One that replaces another ends when that would have.
 func (s *Sessions) Begin(ctx context.Context, session Session) error {
 	if err := s.RenewToken(ctx); err != nil {
 		return fmt.Errorf("renew the session: %w", err)
 	}
 	if s.Next(session) != Complete {
 		s.SetDeadline(ctx, time.Now().Add(min(halfLifetime, s.Lifetime)))
+	} else if !session.ExpiresAt.IsZero() {
+		s.SetDeadline(ctx, session.ExpiresAt)
 	}
 	s.Put(ctx, sessionKey, session)
 	return nil
@@ -109,8 +111,8 @@ func (s store) CommitCtx(ctx context.Context, token string, data []byte, expiry 
 	if err := json.Unmarshal(data, &session); err != nil {
 		return err
 	}
-	_, err := s.db.ExecContext(ctx, `INSERT INTO sessions (token_hash, staff_id, factor, verified_at, expires_at)
-		VALUES (?, ?, ?, now() - make_interval(secs => ?), ?) ON CONFLICT DO NOTHING`, token, session.ID, session.Factor, session.SinceVerified, expiry)
+	_, err := s.db.ExecContext(ctx, `INSERT INTO sessions (token_hash, staff_id, epoch, factor, verified_at, expires_at)
+		VALUES (?, ?, ?, ?, now() - make_interval(secs => ?), ?) ON CONFLICT DO NOTHING`, token, session.ID, session.Epoch, session.Factor, session.SinceVerified, expiry)
 	return err
 }
 

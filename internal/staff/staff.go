@@ -36,6 +36,7 @@ type Member struct {
 	HasFactor   bool      `json:"has_factor"`
 	HasSSO      bool      `json:"has_sso"`
 	Revision    int       `json:"revision"`
+	Epoch       int       `json:"epoch"`
 	CreatedAt   time.Time `json:"created_at"`
 	LastLoginAt time.Time `json:"last_login_at"`
 }
@@ -57,7 +58,7 @@ func (m Member) State() string {
 }
 
 const selectMembers = `SELECT id, email, role, disabled, time_zone, password_hash <> '' AS has_password, totp_secret <> '' AS has_factor,
-	sso_subject <> '' AS has_sso, revision, created_at, last_login_at FROM staff`
+	sso_subject <> '' AS has_sso, revision, epoch, created_at, last_login_at FROM staff`
 
 // Directory manages staff.
 type Directory struct {

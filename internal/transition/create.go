@@ -91,13 +91,18 @@ func earlier(ctx context.Context, tx *postgres.Tx, n NewOrder, hash string) (o *
 	if n.OrderNo == "" {
 		err = tx.Read(ctx, &o, `SELECT read_order((SELECT max(id) FROM orders
 			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND state <> 'closed'))`, n.UserID, n.SKU)
-	} else if err = tx.Read(ctx, &o, "SELECT read_order_by_no(?)", n.OrderNo); err == nil && o.RequestHash != hash {
+	} else if err = tx.Read(ctx, &o, "SELECT read_order_by_no(?)", n.OrderNo); err == nil && !repeats(o, n, hash) {
 		return nil, fault.New(fault.Conflict, "order_differs", n.OrderNo)
 	}
 	if errors.Is(err, postgres.ErrNotFound) {
 		return nil, nil
 	}
 	return o, err
+}
+
+// repeats has less to compare once the buyer's details are erased, and the hash with them.
+func repeats(o *order.Order, n NewOrder, hash string) bool {
+	return o.RequestHash == hash || (o.RequestHash == erased && o.UserID == n.UserID && o.SKU == n.SKU)
 }
 
 func insertOrder(ctx context.Context, tx *postgres.Tx, source order.Source, actor string, n NewOrder, hash string) (*order.Order, error) {

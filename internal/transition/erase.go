@@ -8,6 +8,9 @@ import (
 	"paydesk/internal/postgres"
 )
 
+// erased stands in for the hash of a request that held an e-mail address.
+const erased = "erased"
+
 // EraseBuyer blanks a user's e-mail, phone and payer account on all their orders. The log never held them.
 // The request's hash goes too, since a guessed address could be tested against it.
 func EraseBuyer(ctx context.Context, tx *postgres.Tx, userID string) error {
@@ -17,7 +20,7 @@ func EraseBuyer(ctx context.Context, tx *postgres.Tx, userID string) error {
 	if err != nil || orders == 0 {
 		return cmp.Or(err, error(fault.New(fault.NotFound, "no_user")))
 	}
-	tx.Write("UPDATE orders SET email = '', request_hash = '' WHERE user_id = ? AND email <> ''", userID)
+	tx.Write("UPDATE orders SET email = '', request_hash = ? WHERE user_id = ? AND email <> ''", erased, userID)
 	tx.Write("UPDATE payments SET phone = '', payer = '' WHERE order_id IN (SELECT id FROM orders WHERE user_id = ?) AND phone || payer <> ''", userID)
 	return nil
 }

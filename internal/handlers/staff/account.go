@@ -37,9 +37,8 @@ func (c *Console) savePreferences(v *visit) error {
 }
 
 func (c *Console) changePassword(v *visit) error {
-	err := c.Directory.ChangePassword(v.ctx(), v.Me, v.r.PostFormValue("password"))
+	err := c.Directory.ChangePassword(v.ctx(), &v.Me, v.r.PostFormValue("password"))
 	if err == nil {
-		v.Me.SinceVerified = 0
 		err = c.sessions.Begin(v.ctx(), v.Me)
 	}
 	return v.finish(err, "/preferences?saved", c.preferences)

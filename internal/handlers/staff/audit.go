@@ -110,3 +110,11 @@ func (c *Console) checkpoint(v *visit) error {
 		return err
 	})
 }
+
+// Who names an actor, who may be no person.
+func (p auditPage) Who(actor string) string {
+	if p.L.Has("actor." + actor) {
+		return p.L.T("actor." + actor)
+	}
+	return actor
+}

@@ -51,7 +51,7 @@ func (c *Console) report(v *visit) error {
 	}
 	view.More, view.Rows = page.More, make([][]reportCell, len(page.Rows))
 	for i, column := range page.Columns {
-		if column.Kind == export.Zone || column.Name == "currency" {
+		if column.Kind == export.Zone || column.Name == "currency" || column.Name == "message" {
 			continue
 		}
 		view.Header = append(view.Header, reportCell{Text: v.L.T("column." + column.Name), Numeric: column.Kind != export.Text})
@@ -76,7 +76,11 @@ func (r reportView) cell(table export.Table, row []export.Cell, i int) reportCel
 	case column.Name == "user_id":
 		cell.Link = userURL(value.Text)
 	case column.Name == "person" || column.Name == "requester" || column.Name == "approver":
-		cell.Link = "/audit?" + url.Values{"person": {value.Text}, "from": {r.From}, "to": {r.To}}.Encode()
+		cell.Text, cell.Link = r.Who(value.Text), "/audit?"+url.Values{"person": {value.Text}, "from": {r.From}, "to": {r.To}}.Encode()
+	case column.Name == "given_by":
+		cell.Text = r.Who(value.Text)
+	case column.Name == "why" && r.L.Has(row[i+1].Text):
+		cell.Text = r.L.T(row[i+1].Text)
 	case r.L.Has(word):
 		cell.Text = r.L.T(word)
 	}
