@@ -52,6 +52,11 @@ func load(ctx context.Context, db *postgres.DB, dir string, keys sandbox.Keys) {
 			SELECT key || n, 'u' || n % (?0 / 5), ?1 + n, at, kind, credits, days, balance, member_until FROM generate_series(1, ?0) n, ledger WHERE order_id = 1;
 		INSERT INTO audit (at, actor, role, address, action, outcome, order_no)
 			SELECT now() - (?0 - n) * interval '10 s', 'agent' || n % 20 || '@example.com', 'agent', '10.0.0.1', 'view-order', 'done', 'O' || n FROM generate_series(1, ?0) n;
+		INSERT INTO audit (at, actor, role, action, outcome, order_no, user_id, request_id, requester, approver, credits, reason, ticket)
+			SELECT now() - (?0 - n) * interval '10 s', CASE step WHEN 'requested' THEN agent ELSE lead END, 'lead', 'compensate', step, 'O' || n, 'u' || n % (?0 / 5), n,
+				agent, CASE step WHEN 'requested' THEN '' ELSE lead END, 200, '生成结果异常，安抚用户', 'T-' || n
+			FROM generate_series(1, ?0, 101) n, unnest('{requested,approved,done}'::text[]) step,
+				concat('agent', n % 20, '@example.com') agent, concat('lead', n % 3, '@example.com') lead;
 		RESET session_replication_role`, *orders, 1, "O", "{}", "{}", 100))
 	started := time.Now()
 	sealed := must(r.Jobs.Sealer.Seal(ctx))
@@ -72,8 +77,8 @@ const copyOrders = `
 		FROM generate_series(1, ?0) n, LATERAL (SELECT * FROM events WHERE order_id = 1 AND n > 0 ORDER BY id LIMIT ?5) t;
 	SELECT setval('orders_id_seq', ?1 + ?0);`
 
-// signNotices adds orders that are being paid, and gives the notice that pays each.
-func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) []string {
+// signNotices adds orders that are being paid, and gives the notice that pays each, and how their numbers start.
+func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) ([]string, string) {
 	var lastID int64
 	ok(db.Read(ctx, &lastID, "SELECT to_json(max(id)) FROM orders"))
 	prefix, due := fmt.Sprintf("N%dX", lastID), time.Now().Add(time.Hour).Format(time.RFC3339)
@@ -88,5 +93,5 @@ func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys) []stri
 			signed[i] = alipay.Sign(alipay.Notice(sandbox.Trade{OutTradeNo: no, TradeNo: "2027" + no, Status: "TRADE_SUCCESS", Amount: "99.00", PaidAt: time.Now()}))
 		}
 	})
-	return signed
+	return signed, prefix
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"crypto/md5"
 	"flag"
 	"fmt"
 	"log"
@@ -60,12 +61,13 @@ func main() {
 
 	keys := must(sandbox.NewKeys(dir))
 	load(ctx, db, dir, keys)
-	signed := signNotices(ctx, db, keys)
+	signed, unpaidPrefix := signNotices(ctx, db, keys)
 	site, server := serve(ctx, dir, database.URL, keys)
 	defer func() { ok(server.Process.Signal(os.Interrupt)); ok(server.Wait()) }()
 	site.DB = db
 	ok(site.CreateKey(ctx, "bench"))
-	report(ctx, site, signed)
+	report(ctx, site, signed, unpaidPrefix)
+	timeCommands(ctx, dir, server.Env)
 }
 
 func serve(ctx context.Context, dir, databaseURL string, keys sandbox.Keys) (*rig.Rig, *exec.Cmd) {
@@ -92,7 +94,7 @@ func serve(ctx context.Context, dir, databaseURL string, keys sandbox.Keys) (*ri
 	return site, server
 }
 
-func report(ctx context.Context, site *rig.Rig, signed []string) {
+func report(ctx context.Context, site *rig.Rig, signed []string, unpaidPrefix string) {
 	address := must(url.Parse(site.URL))
 	auditor := must(site.LogIn(ctx, auditorEmail, password))
 	cookie := "Cookie: " + auditor.Jar.Cookies(address)[0].String()
@@ -101,6 +103,9 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 	}
 	anyOrder := func() string { return fmt.Sprint("O", 1+rand.IntN(*orders)) }
 	anyUser := func() string { return fmt.Sprint("u", rand.IntN(*orders/5)) }
+	anyUnpaid := func() string {
+		return fmt.Sprintf("/pay/%x", md5.Sum(fmt.Append(nil, unpaidPrefix, 1+rand.IntN(len(signed)))))
+	}
 
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	_, _ = fmt.Fprintln(table, "work\tconnections\tper second\tp50 ms\tp99 ms\tits SQL alone\tshare\t")
@@ -114,6 +119,14 @@ func report(ctx context.Context, site *rig.Rig, signed []string) {
 			request: func(int) string { return get("/search?q="+anyUser(), cookie) }},
 		{name: "order as JSON", marker: "delivered", request: func(int) string { return get("/api/v1/orders/"+anyOrder(), "Authorization: Bearer "+site.APIKey) },
 			sql: func() string { return fmt.Sprintf("SELECT read_order_by_no('%s')", anyOrder()) }},
+		{name: "a user's orders as JSON", marker: "delivered", request: func(int) string {
+			return get("/api/v1/users/"+anyUser()+"/orders", "Authorization: Bearer "+site.APIKey)
+		}},
+		{name: "buyer's waiting page", marker: "do not pay again", request: func(int) string { return get(anyUnpaid()+"/status", "Accept-Language: en") }},
+		{name: "buyer's status as JSON", marker: "waiting", request: func(int) string { return get(anyUnpaid()+"/status.json", "Accept-Language: en") }},
+		{name: "audit log by person", marker: "Next page", request: func(int) string {
+			return get(fmt.Sprint("/audit?person=agent", rand.IntN(20), "@example.com"), cookie)
+		}},
 	} {
 		w.overHTTP(ctx, address.Host, 16, 0) // Warms the caches.
 		w.overHTTP(ctx, address.Host, 1, 0).print(table, w.name, 1, 0)

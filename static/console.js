@@ -26,8 +26,8 @@ document.addEventListener("click", async (event) => {
 
 // Keeps "what will happen" in step with the form, by asking the server for the same preview as the button does.
 let newestPreview = 0;
-document.addEventListener("input", async (event) => {
-  const form = event.target.closest("[data-previews]")?.closest("form");
+async function preview(fields) {
+  const form = fields?.closest("form");
   if (!form) return;
   const mine = ++newestPreview;
   const reply = await fetch("?preview=1", { method: "POST", body: new URLSearchParams(new FormData(form)) });
@@ -36,4 +36,19 @@ document.addEventListener("input", async (event) => {
     const fresh = page.getElementById(id);
     if (fresh && mine === newestPreview) document.getElementById(id).replaceChildren(...fresh.childNodes);
   }
+}
+document.addEventListener("input", (event) => preview(event.target.closest("[data-previews]")));
+addEventListener("pageshow", () => {
+  // Going back restores what was typed, but not its preview.
+  if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") preview(document.querySelector("[data-previews]"));
+});
+
+// An export takes the filters as they stand on the screen, sent or not.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[id^=export-]");
+  const filters = document.querySelector("form.filters");
+  if (!link || !filters) return;
+  const address = new URL(link.href);
+  for (const [name, value] of new FormData(filters)) address.searchParams.set(name, value);
+  link.href = address;
 });

@@ -1,22 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
-	"golang.org/x/mod/sumdb/tlog"
 
+	"paydesk/internal/action"
 	"paydesk/internal/audit"
 	"paydesk/internal/audit/proof"
 	"paydesk/internal/authz"
 	"paydesk/internal/config"
 	"paydesk/internal/export"
+	"paydesk/internal/fault"
 	"paydesk/internal/keys"
 )
 
@@ -36,6 +39,12 @@ var auditCommand = &cli.Command{
 			filter := audit.Filter{
 				From: c.String("from"), To: c.String("to"), Person: c.String("person"), Action: c.String("action"), OrderNo: c.String("order"), Outcome: c.String("outcome"),
 			}
+			if known := append(action.Names(), audit.Actions...); filter.Action != "" && !slices.Contains(known, filter.Action) {
+				return fault.Field("action", "one_of", strings.Join(known, ", "))
+			}
+			if filter.Outcome != "" && !slices.Contains(audit.Outcomes, audit.Outcome(filter.Outcome)) {
+				return fault.Field("outcome", "one_of", strings.Trim(fmt.Sprint(audit.Outcomes), "[]"))
+			}
 			return c.export(func(format export.Format, out io.Writer) error {
 				return sealer.Export(ctx, authz.Operator, filter, c.settings.Zone, format, out)
 			})
@@ -52,11 +61,12 @@ var auditCommand = &cli.Command{
 		Name:  "pubkey",
 		Usage: "print the key that verifies what this server signs",
 		Action: withSettings(func(_ context.Context, _ *cli.Command, settings config.Config) error {
-			k, err := keys.Load(settings.KeyDir)
-			if err == nil {
-				fmt.Println(k.PublicKey)
+			key, err := keys.PublicKeyIn(settings.KeyDir)
+			if err != nil || key == "" {
+				return cmp.Or(err, fmt.Errorf("%s holds no key: a server makes it at its first start, and CONSOLE_KEY_DIR says where", settings.KeyDir))
 			}
-			return err
+			fmt.Println(key)
+			return nil
 		}),
 	}, {
 		Name:      "verify",
@@ -70,13 +80,13 @@ var auditCommand = &cli.Command{
 	}},
 }
 
-func withSealer(action func(context.Context, call, *audit.Sealer) error) cli.ActionFunc {
+func withSealer(do func(context.Context, call, *audit.Sealer) error) cli.ActionFunc {
 	return withDatabase(func(ctx context.Context, c call) error {
 		k, err := keys.Load(c.settings.KeyDir)
 		if err != nil {
 			return err
 		}
-		return action(ctx, c, audit.NewSealer(c.db, k))
+		return do(ctx, c, audit.NewSealer(c.db, k))
 	})
 }
 
@@ -85,18 +95,22 @@ func verify(_ context.Context, command *cli.Command) error {
 		return errors.New("name the one file to verify; see console audit verify --help")
 	}
 	key := command.String("key")
-	if stored, err := os.ReadFile(key); err == nil {
+	if !strings.HasPrefix(strings.TrimSpace(key), keys.Origin+"+") {
+		stored, err := os.ReadFile(key)
+		if err != nil {
+			return fmt.Errorf("--key is neither a public key nor a file that holds one: %w", err)
+		}
 		key = string(stored)
 	}
 	key = strings.Trim(key, "\uFEFF \t\r\n")
-	var earlier tlog.Tree
+	var earlier proof.Verified
 	if path := command.String("since"); path != "" {
-		if err := reading(path, func(file io.Reader) (err error) { earlier, err = proof.ReadCheckpoint(file, key); return err }); err != nil {
+		if err := reading(path, func(file io.Reader) (err error) { earlier, err = proof.ReadEarlier(file, key); return err }); err != nil {
 			return err
 		}
 	}
 	return reading(command.Args().First(), func(file io.Reader) error {
-		verified, err := proof.Verify(file, key, earlier)
+		verified, err := proof.Verify(file, key, earlier.Tree)
 		if err == nil {
 			fmt.Print(summary(verified, earlier))
 		}
@@ -117,7 +131,7 @@ func reading(path string, read func(io.Reader) error) error {
 }
 
 // summary says what was proved, and what was not.
-func summary(v proof.Verified, earlier tlog.Tree) string {
+func summary(v, earlier proof.Verified) string {
 	var text strings.Builder
 	if fmt.Fprintf(&text, "Intact: %d entries", v.Entries); v.Entries > 0 {
 		fmt.Fprintf(&text, ", numbered %d to %d", v.First, v.Last)
@@ -135,10 +149,16 @@ func summary(v proof.Verified, earlier tlog.Tree) string {
 	} else {
 		fmt.Fprintf(&text, "Complete: it holds every entry from %s to %s (%s).\n", from, to, v.TimeZone)
 	}
-	if earlier.N > 0 {
-		fmt.Fprintf(&text, "Only added to: the %d entries of the earlier checkpoint are unchanged.\n", earlier.N)
-	} else {
+	switch earlier.Tree.N {
+	case 0:
 		text.WriteString("Keep this file: verify a later one with --since it, to prove that history was only added to.\n")
+	case v.Tree.N:
+		text.WriteString("The file given to --since has the same checkpoint as this one, so it proves nothing more.\n")
+	default:
+		fmt.Fprintf(&text, "Only added to: the %d entries of the earlier checkpoint are unchanged.\n", earlier.Tree.N)
+	}
+	if v.Filter+earlier.Filter == "" && earlier.Entries > 0 && v.First > earlier.Last+1 {
+		fmt.Fprintf(&text, "The periods leave a gap: entries %d to %d are in neither file.\n", earlier.Last+1, v.First-1)
 	}
 	return text.String()
 }

@@ -298,7 +298,8 @@ func TestAuditorVerifiesWithNothingButTheFileAndTheKey(t *testing.T) {
 		return filepath.Join(in.dir, name)
 	}
 	in.run("apikey", "create", "--name", "first")
-	key, checkpoint := in.run("audit", "pubkey"), file("checkpoint.txt", in.run("audit", "checkpoint"))
+	in.fails("holds no key", "audit", "pubkey")
+	checkpoint, key := file("checkpoint.txt", in.run("audit", "checkpoint")), in.run("audit", "pubkey")
 	in.run("apikey", "create", "--name", "second")
 	export := in.run("audit", "export", "--format", "jsonl")
 	whole, filtered := file("whole.jsonl", export), filepath.Join(in.dir, "filtered.jsonl")
@@ -306,6 +307,7 @@ func TestAuditorVerifiesWithNothingButTheFileAndTheKey(t *testing.T) {
 
 	for want, args := range map[string][]string{
 		"Intact: 4 entries.*Complete.*Keep this file":   {"--key", strings.TrimSpace(key), whole},
+		"proves nothing more":                           {"--key", key, "--since", whole, whole},
 		"Only added to: the 2 entries":                  {"--key", file("key.txt", key), "--since", checkpoint, whole},
 		"Intact: 2 entries.*does NOT prove.*Only added": {"--key", key, "--since", whole, filtered},
 	} {
@@ -314,6 +316,9 @@ func TestAuditorVerifiesWithNothingButTheFileAndTheKey(t *testing.T) {
 		}
 	}
 	offline.fails("entry 3 was edited", "audit", "verify", "--key", key, file("edited.jsonl", strings.ReplaceAll(export, "second", "other")))
+	offline.fails("entry 3 was edited", "audit", "verify", "--key", key, "--since", filepath.Join(in.dir, "edited.jsonl"), filtered)
+	offline.fails("no such file", "audit", "verify", "--key", "typo.pub", whole)
+	in.fails("refund, ", "audit", "export", "--action", "refunds")
 	offline.fails("the later one", "audit", "verify", "--key", key, "--since", filtered, whole)
 	offline.fails("carry no proof", "audit", "verify", "--key", key, file("log.csv", in.run("audit", "export")))
 

@@ -37,6 +37,10 @@ func memberSetting(leaves *secret) *setting {
 	}
 }
 
+func (s subject) isAccountOf(person authz.Actor) bool {
+	return s.setting.member != nil && s.setting.member.ID == person.ID
+}
+
 var oneTimeLink = &secret{
 	waits: staff.LinkWaits,
 	issue: func(s *Service, tx *postgres.Tx, id int64) string {
@@ -100,10 +104,10 @@ var invite = change(definition{
 func onMember(def definition, risky func(subject, Params) bool, unfit func(standing) string, apply func(*postgres.Tx, *staff.Member, *Request)) *definition {
 	def.setting = cmp.Or(def.setting, memberSetting(nil))
 	def.blocked = func(s subject) string {
-		switch m := s.setting.member; {
-		case m == nil:
+		switch {
+		case s.setting.member == nil:
 			return "no_member"
-		case m.ID == s.by.ID:
+		case s.isAccountOf(s.by):
 			return "own_account"
 		}
 		return unfit(s.setting)
@@ -171,5 +175,13 @@ var resetFactor = onMember(definition{name: audit.ResetFactor}, isEmpowered,
 	func(s standing) string { return cmp.Or(ifDisabled(s), when(!s.member.HasFactor, "no_factor")) },
 	func(tx *postgres.Tx, m *staff.Member, _ *Request) { staff.ResetFactor(tx, m) })
 
-var resetPassword = onMember(definition{name: audit.ResetPassword, setting: memberSetting(oneTimeLink)}, isEmpowered, unremovable,
+var resetPassword = onMember(definition{
+	name: audit.ResetPassword, setting: memberSetting(oneTimeLink),
+	effects: func(l i18n.Locale, s subject, _ Params) []string {
+		if s.setting.member.Status() == "invited" {
+			return []string{l.T("effect.new_link", s.target), l.T("effect.link")}
+		}
+		return []string{l.T("effect.reset-password", s.target, l.T("role."+string(s.setting.member.Role)))}
+	},
+}, isEmpowered, unremovable,
 	func(tx *postgres.Tx, m *staff.Member, r *Request) { staff.ResetPassword(tx, m, r.ID) })

@@ -14,7 +14,7 @@ import (
 // Approve clears a pending request and runs it. If what it rested on has changed, it is void instead.
 func (s *Service) Approve(ctx context.Context, by authz.Actor, id int64, comment string) (*Request, error) {
 	r, err := s.decide(ctx, by, id, comment, func(st *step) error {
-		if m := st.setting.member; m != nil && m.ID == by.ID {
+		if st.isAccountOf(by) {
 			return fault.New(fault.Forbidden, "about_you")
 		}
 		if err := audit.Fresh(by); err != nil {

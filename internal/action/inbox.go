@@ -71,7 +71,7 @@ type Review struct {
 	Effects   []string
 	Objection string
 	// These are for the reader.
-	MayDecide, MayWithdraw, MayCollect bool
+	MayDecide, MayWithdraw, MayCollect, AboutThem bool
 }
 
 // Get reads one request.
@@ -111,6 +111,7 @@ func (s *Service) Review(ctx context.Context, by authz.Actor, l i18n.Locale, id 
 		review.Effects = of.def.effects(l, about, review.Params)
 	}
 	review.MayWithdraw = by.ID == review.RequesterID && by.Can(of.def.ask)
-	review.MayDecide = by.ID != review.RequesterID && by.Can(authz.Approve)
+	review.AboutThem = about.isAccountOf(by)
+	review.MayDecide = by.ID != review.RequesterID && !review.AboutThem && by.Can(authz.Approve)
 	return review, nil
 }

@@ -90,10 +90,15 @@ func Record(tx *postgres.Tx, by authz.Actor, e Entry) {
 }
 
 // RecordRefund logs what the provider made of an approved refund, with the people and reasons of its request.
+// If it failed, the credits and days that it had taken are given back, so they change their sign.
 func RecordRefund(tx *postgres.Tx, requestID int64, outcome Outcome, result string) {
-	const copied = "order_no, user_id, request_id, requester, requester_role, approver, approver_role, rule, credits, days, amount, currency, reason, ticket"
-	tx.Write("INSERT INTO audit (at, actor, action, outcome, detail, "+copied+") SELECT ?, ?, ?, ?, ?, "+copied+
-		" FROM audit WHERE request_id = ? AND request_id <> 0 AND outcome = 'approved' LIMIT 1", tx.Now, authz.System.Email, RefundResult, outcome, result, requestID)
+	const copied = "order_no, user_id, request_id, requester, requester_role, approver, approver_role, rule, amount, currency, reason, ticket"
+	sign := 1
+	if outcome == Failed {
+		sign = -1
+	}
+	tx.Write("INSERT INTO audit (at, actor, action, outcome, detail, credits, days, "+copied+") SELECT ?, ?, ?, ?, ?, credits * ?, days * ?, "+copied+
+		" FROM audit WHERE request_id = ? AND request_id <> 0 AND outcome = 'approved' LIMIT 1", tx.Now, authz.System.Email, RefundResult, outcome, result, sign, sign, requestID)
 }
 
 // Log records an entry that belongs to no other write. It does so even if the caller has hung up.

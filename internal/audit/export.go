@@ -47,7 +47,8 @@ func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *tim
 	matching := f.restrict(s.db.Long.NewSelect()).Where("seq > ? AND seq <= ?", run.Lo, run.Hi).Order("seq")
 	if format != export.JSONL {
 		about := append(export.About(by.Email, s.db.Now().In(zone), f), "Checkpoint 检查点", head.Checkpoint)
-		return export.Table{Columns: columns, Query: matching, Zone: zone, About: about}.Write(ctx, format, out)
+		// Each step of a request carries its value, so a total of all rows would count it several times.
+		return export.Table{Columns: columns, Query: matching, Zone: zone, About: about, TotalsBy: []string{"action", "outcome"}}.Write(ctx, format, out)
 	}
 	header := proof.Header{
 		Checkpoint: head.Checkpoint, From: days.Start, Before: days.End, TimeZone: zone.String(),

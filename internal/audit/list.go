@@ -41,7 +41,10 @@ func (f Filter) restrict(query *bun.SelectQuery) *bun.SelectQuery {
 	default: // An API key's name keeps its case.
 		query.Table("audit").Where("actor = ?", f.Person)
 	}
-	if f.Action != "" {
+	if f.Action == "refund" && f.Outcome != string(Done) {
+		// A refund fails in the provider's entry. One that is done would be there twice.
+		query.Where("action IN (?, ?)", f.Action, RefundResult)
+	} else if f.Action != "" {
 		query.Where("action = ?", f.Action)
 	}
 	if f.OrderNo != "" {

@@ -64,6 +64,8 @@ type Table struct {
 	Zone    *time.Location
 	// About is pairs of label and text, for a workbook's control sheet.
 	About []string
+	// TotalsBy names text columns. A workbook has control totals for each of their combinations, and not for the whole.
+	TotalsBy []string
 }
 
 // Cell is one value. Text is set for text, and N for the rest; a time is in Unix seconds.

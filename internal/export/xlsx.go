@@ -25,8 +25,9 @@ const (
 	countFormat  = "#,##0"
 )
 
-// total is a control total: of a column, in one currency if it is money.
+// total is a control total: of a column in a group of rows, in one currency if it is money.
 type total struct {
+	group    string
 	column   int
 	currency string
 }
@@ -91,6 +92,12 @@ func (w *workbook) add(row []Cell) error {
 			return err
 		}
 	}
+	var group string
+	for i, c := range w.Columns {
+		if slices.Contains(w.TotalsBy, c.Name) {
+			group += row[i].Text + " "
+		}
+	}
 	for i, c := range w.Columns {
 		switch cell := row[i]; {
 		case cell == Cell{}:
@@ -101,9 +108,11 @@ func (w *workbook) add(row []Cell) error {
 			w.values[i] = w.cell("yyyy-mm-dd hh:mm:ss", time.Unix(cell.N, 0).In(w.Zone))
 		case c.Kind == Money:
 			amount := w.Amount(row, i)
-			w.values[i], w.totals[total{i, amount.Currency}] = w.money(amount), w.totals[total{i, amount.Currency}]+cell.N
+			w.values[i] = w.money(amount)
+			w.totals[total{group, i, amount.Currency}] += cell.N
 		case c.Kind == Count:
-			w.values[i], w.totals[total{column: i}] = w.cell(countFormat, cell.N), w.totals[total{column: i}]+cell.N
+			w.values[i] = w.cell(countFormat, cell.N)
+			w.totals[total{group, i, ""}] += cell.N
 		default:
 			w.values[i] = cell.N
 		}
@@ -139,12 +148,14 @@ func (w *workbook) control() error {
 		lines = append(lines, []any{pair[0], w.cell(textFormat, pair[1])})
 	}
 	lines = append(lines, nil, []any{"Rows 行数", w.cell(countFormat, w.rows)})
-	for _, key := range slices.SortedFunc(maps.Keys(w.totals), func(a, b total) int { return cmp.Or(a.column-b.column, strings.Compare(a.currency, b.currency)) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(w.totals), func(a, b total) int {
+		return cmp.Or(strings.Compare(a.group, b.group), a.column-b.column, strings.Compare(a.currency, b.currency))
+	}) {
 		sum := w.cell(countFormat, w.totals[key])
 		if key.currency != "" {
 			sum = w.money(money.Amount{Minor: w.totals[key], Currency: key.currency})
 		}
-		lines = append(lines, []any{strings.TrimSpace(fmt.Sprint("Total 合计 ", w.Columns[key.column].Name, " ", key.currency)), sum})
+		lines = append(lines, []any{strings.TrimSpace(fmt.Sprint("Total 合计 ", key.group, w.Columns[key.column].Name, " ", key.currency)), sum})
 	}
 	err = sheet.SetColWidth(1, 2, 44)
 	for i, line := range lines {

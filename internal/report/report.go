@@ -41,7 +41,7 @@ func (q Query) table(db *bun.DB, now time.Time) (export.Table, error) {
 	}
 	days, err := period.Parse(q.From, q.To, now.Location())
 	rows := bun.SafeQuery(definitions[i].query, cmp.Or(days.Start, time.Unix(0, 0)), cmp.Or(days.End, now.AddDate(100, 0, 0)), now)
-	return export.Table{Columns: definitions[i].columns, Query: db.NewSelect().TableExpr("(?) report", rows), Zone: now.Location()}, err
+	return export.Table{Columns: definitions[i].columns, Query: db.NewSelect().TableExpr("(?) report", rows), Zone: now.Location(), TotalsBy: []string{"part", "kind"}}, err
 }
 
 // PageRows is the most rows that a page shows. An export has them all.

@@ -49,7 +49,7 @@ func TestOneRecordTellsTheWholeStory(t *testing.T) {
 	for _, step := range []string{"requested", "approved", "done"} {
 		auditor.sees("/audit/entries/"+w.text("SELECT min(id) FROM audit WHERE action = 'refund' AND outcome = ?", step),
 			"Refund CNY 17.00", no, "Requested by agent@example.com · Support agent", "Approved by lead@example.com · Ops lead", "=买多了", "T-1",
-			"It always needs the approval of another lead", "balance=1000", "balance=750", "The provider confirmed the refund")
+			"It always needs the approval of another lead", "Balance: 1,000 credits", "Balance: 750 credits", "The provider confirmed the refund")
 	}
 	auditor.sees("/audit/entries/"+w.text("SELECT max(id) FROM audit WHERE action = 'refund'"), "Refund failed", "ACQ.SELLER_BALANCE_NOT_ENOUGH")
 	for id := range strings.FieldsSeq(w.text("SELECT string_agg(id::text, ' ') FROM audit")) {
@@ -81,6 +81,9 @@ func TestControlReports(t *testing.T) {
 		auditor.sees("/audit/reports/"+c.report, "@example.com")
 	}
 	equal(w, "a person's own requests, run by their approver", lines(auditor.export("?person=Agent@example.com&action=compensate&outcome=done"), "actor credits"), "lead 200")
+	equal(w, "failed refunds, with the credits given back", lines(auditor.export("?action=refund&outcome=failed"), "credits amount"), "73 5.00")
+	auditor.sees("/audit/entries/"+w.text("SELECT id FROM audit WHERE outcome = 'failed'"), "73 credits were given back", "Order: Paid")
+	w.holds(auditor.get("/audit?from=2020-10-01&to=2020-12-31").Body, `href="/audit/reports/value?from=2020-10-01&amp;to=2020-12-31"`)
 	lately := "?from=" + time.Now().AddDate(0, 0, 5).Format(time.DateOnly)
 	auditor.sees("/audit/reports/value"+lately, "Nothing to report")
 	equal(w, "roles held lately", sorted(lines(auditor.csv("/audit/reports/roles/export"+lately), "person role")), "admin admin; auditor auditor; lead lead; lead2 agent")
@@ -100,7 +103,7 @@ func TestWorkbookKeepsTextAsTextAndHasControlTotals(t *testing.T) {
 			}
 		}
 	}
-	w.holds(fmt.Sprint(must(book.GetRows("Control"))), "Asia/Shanghai", "auditor@example.com", "[Rows 行数 2]", "credits -323]", "amount CNY 22.00]")
+	w.holds(fmt.Sprint(must(book.GetRows("Control"))), "Asia/Shanghai", "auditor@example.com", "[Rows 行数 2]", "refund done credits -323]", "refund done amount CNY 22.00]")
 	equal(w, "an unknown format", auditor.get("/audit/export?format=pdf").Status, http.StatusBadRequest)
 }
 

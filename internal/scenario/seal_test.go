@@ -58,7 +58,7 @@ func TestExportOfAPeriodProvesItselfAndItsPast(t *testing.T) {
 			w.ok(audit.Log(w.ctx, w.DB, authz.Actor{Email: fmt.Sprint("day", day)}, audit.Entry{Action: audit.Login}))
 		}
 		if day == 0 {
-			earlier = must(proof.ReadCheckpoint(strings.NewReader(auditor.get("/audit/checkpoint").Body), w.Parts.Keys.PublicKey))
+			earlier = must(proof.ReadEarlier(strings.NewReader(auditor.get("/audit/checkpoint").Body), w.Parts.Keys.PublicKey)).Tree
 		}
 	}
 	days := fmt.Sprintf("&from=%d-03-03&to=%[1]d-03-04", start.Year())

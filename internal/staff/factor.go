@@ -32,6 +32,9 @@ func factorPurpose(id int64) string { return fmt.Sprint("second factor ", id) }
 
 var errOtherKey = fault.New(fault.Unavailable, "factor_other_key")
 
+// A recovery code has none of these digits, so one that is typed from paper meant the letter.
+var lookalikes = strings.NewReplacer("0", "O", "1", "I", "8", "B")
+
 func plainCode(typed string) string {
 	return strings.ToUpper(strings.Join(strings.Fields(strings.ReplaceAll(norm.NFKC.String(typed), "-", " ")), ""))
 }
@@ -49,7 +52,7 @@ func stepOf(code, secret string, now time.Time) int64 {
 // tryCode uses up a code from the app, or a recovery code, and says which it was. Of two tries with one code, one fails.
 func (d *Directory) tryCode(ctx context.Context, s Session, action, field, typed string) (how string, err error) {
 	code, how := plainCode(typed), "recovery"
-	use, args := "recovery_codes = array_remove(recovery_codes, ?1) WHERE ?1 = ANY (recovery_codes)", []any{s.ID, digest(code)}
+	use, args := "recovery_codes = array_remove(recovery_codes, ?1) WHERE ?1 = ANY (recovery_codes)", []any{s.ID, digest(lookalikes.Replace(code))}
 	if len(code) == codeDigits {
 		var stored string
 		if err := d.db.Read(ctx, &stored, "SELECT to_json(totp_secret) FROM staff WHERE id = ?", s.ID); err != nil {

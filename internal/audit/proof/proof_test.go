@@ -188,7 +188,7 @@ func TestEveryByteCounts(t *testing.T) {
 // What was exported must verify in every later release.
 func TestStoredExportStillVerifies(t *testing.T) {
 	key, file := strings.TrimSpace(string(must(os.ReadFile("testdata/key.txt")))), must(os.ReadFile("testdata/export.jsonl"))
-	earlier := must(proof.ReadCheckpoint(bytes.NewReader(must(os.ReadFile("testdata/checkpoint.txt"))), key))
+	earlier := must(proof.ReadEarlier(bytes.NewReader(must(os.ReadFile("testdata/checkpoint.txt"))), key)).Tree
 	if v := must(proof.Verify(bytes.NewReader(file), key, earlier)); v.Entries != v.Tree.N || earlier.N == 0 || earlier.N >= v.Tree.N {
 		t.Errorf("%+v after %+v", v, earlier)
 	}

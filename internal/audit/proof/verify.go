@@ -16,6 +16,8 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"paydesk/internal/keys"
 )
 
 // maxLine is far above the longest entry, which holds a few texts of 4,000 characters.
@@ -62,15 +64,15 @@ func (l *lines) next() []byte {
 	return nil
 }
 
-// ReadCheckpoint verifies the checkpoint in a file, which is a checkpoint itself or an earlier export.
-func ReadCheckpoint(file io.Reader, publicKey string) (tlog.Tree, error) {
+// ReadEarlier verifies what an auditor kept from an earlier review: an export, or a checkpoint, which has only a tree.
+func ReadEarlier(file io.Reader, publicKey string) (v Verified, err error) {
 	in := newLines(file)
-	first := string(in.next())
-	var header Header
-	if json.Unmarshal([]byte(first), &header) != nil {
-		header.Checkpoint = fmt.Sprintf("%s\n%s\n%s\n\n%s\n", first, string(in.next()), string(in.next()), in.next())
+	first := in.next()
+	if string(first) != keys.Origin {
+		return verify(in, first, publicKey, tlog.Tree{})
 	}
-	return Open(header.Checkpoint, publicKey)
+	v.Tree, err = Open(fmt.Sprintf("%s\n%s\n%s\n\n%s\n", keys.Origin, string(in.next()), string(in.next()), in.next()), publicKey)
+	return v, err
 }
 
 type verifier struct {
@@ -86,8 +88,12 @@ type verifier struct {
 // Verify checks a file against the public key and, unless its size is 0, against an earlier checkpoint.
 // Its error names the first entry that is not as it was logged.
 func Verify(file io.Reader, publicKey string, earlier tlog.Tree) (Verified, error) {
-	in, sum, v := newLines(file), sha256.New(), verifier{earlier: earlier}
-	text := in.next()
+	in := newLines(file)
+	return verify(in, in.next(), publicKey, earlier)
+}
+
+func verify(in *lines, text []byte, publicKey string, earlier tlog.Tree) (Verified, error) {
+	sum, v := sha256.New(), verifier{earlier: earlier}
 	if err := v.start(text, publicKey); err != nil {
 		return Verified{}, errors.Join(in.Err(), err)
 	}
@@ -122,7 +128,7 @@ func Verify(file io.Reader, publicKey string, earlier tlog.Tree) (Verified, erro
 
 func (v *verifier) start(text []byte, publicKey string) (err error) {
 	if json.Unmarshal(text, &v.Header) != nil || !strings.HasPrefix(v.Format, "paydesk-audit/") {
-		return errors.New("line 1 is not the header of a JSONL export; CSV and XLSX exports carry no proof")
+		return errors.New("line 1 is not the header of the audit log's JSONL export; CSV, XLSX and reports carry no proof")
 	}
 	if v.Format != format {
 		return fmt.Errorf("the format is %.40q, and this program reads %s", v.Format, format)

@@ -83,6 +83,9 @@ func (c *Console) qrCode(v *visit) error {
 }
 
 func (c *Console) enrol(v *visit) error {
+	if v.Me.HasFactor && v.Typed("replace") == "" {
+		return c.enrolForm(v) // The page of recovery codes was reloaded.
+	}
 	s, codes, err := c.Directory.Enrol(v.ctx(), v.session, v.r.PostFormValue("code"))
 	if err != nil {
 		return v.finish(err, "", c.enrolForm)

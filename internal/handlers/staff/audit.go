@@ -1,7 +1,9 @@
 package staff
 
 import (
+	"html/template"
 	"io"
+	"net/url"
 
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
@@ -17,12 +19,19 @@ import (
 // auditPage is what the auditor's pages share.
 type auditPage struct{ *visit }
 
+// Tabs keep the period from one page to the next.
 func (a auditPage) Tabs() []Link {
 	pairs := []string{"/audit", "audit.log"}
 	for _, name := range report.Names() {
 		pairs = append(pairs, "/audit/reports/"+name, "report."+name)
 	}
-	return a.tabs(append(pairs, "/audit/proof", "proof.title")...)
+	links, get := a.tabs(append(pairs, "/audit/proof", "proof.title")...), a.r.URL.Query().Get
+	for i := range links {
+		if get("from")+get("to") != "" {
+			links[i].Path += "?" + url.Values{"from": {get("from")}, "to": {get("to")}}.Encode()
+		}
+	}
+	return links
 }
 
 func (a auditPage) Exports() []Link { return a.exports(a.r.URL.Path + "/export") }
@@ -77,6 +86,21 @@ type entryView struct {
 	Request *action.Request
 }
 
+// Changed is the entry that has the story's before and after.
+func (e entryView) Changed() audit.Entry {
+	switch {
+	case e.Request == nil:
+		return e.Entry
+	case e.Ended.After != "":
+		return e.Ended
+	}
+	return e.Asked
+}
+
+func (e entryView) InWords(state string) []string {
+	return action.InWords(e.L, e.Changed().Action, state)
+}
+
 func (c *Console) auditEntry(v *visit) (err error) {
 	view := entryView{auditPage: auditPage{v}}
 	if view.Story, err = audit.Tell(v.ctx(), c.DB, v.Me.Actor, v.id()); err == nil && view.Asked.ID != 0 {
@@ -91,6 +115,10 @@ func (c *Console) auditEntry(v *visit) (err error) {
 type proofView struct {
 	auditPage
 	audit.Standing
+}
+
+func (p proofView) KeyFile() template.URL {
+	return template.URL("data:text/plain," + url.PathEscape(p.PublicKey+"\n"))
 }
 
 func (c *Console) proof(v *visit) error {
@@ -112,9 +140,9 @@ func (c *Console) checkpoint(v *visit) error {
 }
 
 // Who names an actor, who may be no person.
-func (p auditPage) Who(actor string) string {
-	if p.L.Has("actor." + actor) {
-		return p.L.T("actor." + actor)
+func (a auditPage) Who(actor string) string {
+	if a.L.Has("actor." + actor) {
+		return a.L.T("actor." + actor)
 	}
 	return actor
 }

@@ -24,6 +24,11 @@ func (v *visit) exports(path string) (links []Link) {
 
 func (v *visit) export(name string, write func(export.Format, io.Writer) error) error {
 	format := export.Format(cmp.Or(v.r.URL.Query().Get("format"), string(export.CSV)))
+	for _, end := range []string{"from", "to"} {
+		if day, err := time.Parse(time.DateOnly, v.r.URL.Query().Get(end)); err == nil {
+			name += "-" + end + day.Format("20060102")
+		}
+	}
 	return v.download(name, string(format), export.MediaTypes[format], func(out io.Writer) error { return write(format, out) })
 }
 

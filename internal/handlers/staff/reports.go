@@ -24,15 +24,6 @@ type reportCell struct {
 	Numeric    bool
 }
 
-// Tabs keep the period from one report to the next.
-func (r reportView) Tabs() []Link {
-	links := r.auditPage.Tabs()
-	for i := range links {
-		links[i].Path += "?" + url.Values{"from": {r.From}, "to": {r.To}}.Encode()
-	}
-	return links
-}
-
 // reportQuery covers the last 90 days until a period is chosen.
 func (v *visit) reportQuery() report.Query {
 	get := web.Filters(v.r)
