@@ -32,9 +32,9 @@ CREATE TABLE orders (
   user_id         text NOT NULL REFERENCES accounts,
   email           text NOT NULL DEFAULT '',
   return_url      text NOT NULL DEFAULT '',
-  -- The product as sold.
+  -- The product as sold. An imported order that is fulfilled elsewhere has no version, and grants nothing.
   sku             text NOT NULL,
-  version         integer NOT NULL,
+  version         integer,
   name            text NOT NULL,
   amount          bigint NOT NULL CHECK (amount > 0),
   currency        text NOT NULL,
@@ -104,6 +104,7 @@ CREATE TABLE payments (
 ) WITH (fillfactor = 90);
 CREATE INDEX payments_by_order ON payments (order_id);
 CREATE INDEX payments_search ON payments (lower(trade_no)) WHERE trade_no <> '';
+CREATE INDEX payments_paid ON payments (paid_at) WHERE state = 'succeeded';
 CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('queued', 'processing', 'unknown');
 
 CREATE TABLE refunds (
@@ -127,6 +128,8 @@ CREATE TABLE refunds (
   finished_at timestamptz
 );
 CREATE INDEX refunds_by_order ON refunds (order_id);
+CREATE INDEX refunds_unfinished ON refunds (order_id) WHERE state IN ('pending', 'unknown');
+CREATE INDEX refunds_finished ON refunds (finished_at) WHERE state = 'succeeded';
 
 CREATE TABLE deliveries (
   order_id        bigint NOT NULL REFERENCES orders,
@@ -140,6 +143,7 @@ CREATE TABLE deliveries (
   delivered_at    timestamptz,
   PRIMARY KEY (order_id, kind)
 );
+CREATE INDEX deliveries_owed ON deliveries (order_id) WHERE state IN ('pending', 'failed');
 CREATE INDEX deliveries_due ON deliveries (kind, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 
 CREATE TABLE cases (
@@ -194,11 +198,15 @@ CREATE TABLE events (
   state      text NOT NULL DEFAULT '',
   -- What became of a notice, for the inbox; empty on other events.
   receipt    text NOT NULL DEFAULT '',
+  -- What the event counts as on the health page, and under which provider; empty on most.
+  mark       text NOT NULL DEFAULT '',
+  provider   text NOT NULL DEFAULT '',
   detail     json NOT NULL,
   UNIQUE (order_id, id)
 );
 CREATE INDEX events_of_case ON events (case_id, id) WHERE case_id IS NOT NULL;
 CREATE INDEX events_inbox ON events (receipt, at, id) WHERE receipt <> '';
+CREATE INDEX events_marked ON events (mark, at) WHERE mark <> '';
 CREATE INDEX events_unmatched ON events (payment_no) WHERE order_id IS NULL;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_change();
 
@@ -217,6 +225,15 @@ CREATE TABLE rejections (
 );
 CREATE INDEX rejections_by_order ON rejections (order_id) WHERE order_id IS NOT NULL;
 CREATE INDEX rejections_newest ON rejections (at, id);
+
+-- The same, counted by the minute, for those that name a payment of ours.
+CREATE TABLE rejection_counts (
+  minute   timestamptz NOT NULL,
+  provider text NOT NULL,
+  order_id bigint NOT NULL,
+  copies   bigint NOT NULL,
+  PRIMARY KEY (minute, provider, order_id)
+);
 
 CREATE TABLE ledger (
   id           bigint GENERATED ALWAYS AS IDENTITY,

@@ -88,6 +88,8 @@ CREATE TABLE requests (
   reason         text NOT NULL,
   ticket         text NOT NULL,
   form_key       text NOT NULL,
+  -- The bulk run that made it, under that run's approval.
+  run_id         bigint,
   requester_id   bigint NOT NULL REFERENCES staff,
   requester_role text NOT NULL,
   needs_approval boolean NOT NULL,
@@ -110,13 +112,14 @@ CREATE TABLE requests (
 CREATE INDEX requests_by_order ON requests (order_id, id);
 CREATE INDEX requests_by_case ON requests (case_id) WHERE case_id IS NOT NULL;
 CREATE INDEX requests_by_user ON requests (user_id, id) WHERE needs_approval OR action = 'compensate';
-CREATE INDEX requests_by_requester ON requests (requester_id, id);
+CREATE INDEX requests_by_requester ON requests (requester_id, id) WHERE run_id IS NULL;
+CREATE INDEX requests_by_hand ON requests (id) WHERE run_id IS NULL;
 CREATE INDEX requests_of_settings ON requests (id) WHERE target <> '';
 CREATE INDEX requests_alone ON requests (requester_id, created_at) WHERE action = 'compensate' AND NOT needs_approval;
 CREATE INDEX requests_pending ON requests (id) WHERE state = 'pending';
 CREATE INDEX requests_due ON requests (due_at) WHERE due_at IS NOT NULL;
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
-  action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, requester_id, requester_role, needs_approval, created_at, expires_at
+  action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id, requester_role, needs_approval, created_at, expires_at
   ON requests EXECUTE FUNCTION refuse_change();
 ALTER TABLE refunds ADD FOREIGN KEY (request_id) REFERENCES requests;
 

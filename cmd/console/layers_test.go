@@ -16,9 +16,9 @@ var layers = [][]string{
 	{"cmd", "bench", "scenario", "demo", "rig"},
 	{"app"},
 	{"handlers", "jobs"},
-	{"action", "casework", "timeline", "search", "report", "check"},
+	{"action", "casework", "timeline", "search", "report", "health", "reconcile", "importer", "check"},
 	{"transition", "fulfillment"},
-	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "email", "notify", "provider", "queue", "orderdb"},
+	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "email", "notify", "provider", "queue", "orderdb", "gate", "incident"},
 	{"fault", "period", "i18n", "markdown", "outbound", "export", "sso"},
 	{"order", "authz", "money", "postgres", "config", "keys", "templates", "static", "migrations", "sandbox"},
 }
@@ -54,6 +54,9 @@ var owners = map[string]string{
 	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
 	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit", "audit_head": "audit", "audit_handouts": "audit", "rules": "action",
 	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "messages": "notify", "river_job": "jobs", "migrations": "postgres",
+	"gates": "gate", "incidents": "incident", "goodwill": "incident", "runs": "action", "run_items": "action", "rejection_counts": "inbox", "imported": "transition",
+	"tallies": "health", "monitor": "health", "alerts": "health", "heartbeats": "health",
+	"bills": "reconcile", "differences": "reconcile", "bill_edges": "reconcile", "bill_fetches": "reconcile", "listed": "reconcile",
 }
 
 func TestOnlyItsOwnerWritesATable(t *testing.T) {

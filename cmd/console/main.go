@@ -28,7 +28,7 @@ func main() {
 		Name:        "console",
 		Usage:       "Paydesk, the support back-office for payment orders",
 		Description: "Settings come from CONSOLE_ variables; docs/configuration.md lists them.",
-		Commands:    []*cli.Command{demoCommand, serveCommand, workCommand, migrateCommand, staffCommand, apikeyCommand, messagesCommand, ordersCommand, checkCommand, auditCommand},
+		Commands:    []*cli.Command{demoCommand, serveCommand, workCommand, migrateCommand, staffCommand, apikeyCommand, messagesCommand, ordersCommand, importCommand, reconcileCommand, checkCommand, auditCommand},
 	}
 	_ = root.Walk(func(command *cli.Command) error {
 		// The library would print the whole help, and to standard output.
@@ -49,7 +49,10 @@ func logAt(level slog.Level) {
 
 func withSettings(action func(context.Context, *cli.Command, config.Config) error) cli.ActionFunc {
 	return func(ctx context.Context, command *cli.Command) error {
-		if command.Args().Present() {
+		if command.ArgsUsage != "" && command.NArg() != 1 {
+			return fmt.Errorf("name one %s; see %s --help", command.ArgsUsage, command.FullName())
+		}
+		if command.ArgsUsage == "" && command.Args().Present() {
 			return fmt.Errorf("%s does not take %q", command.FullName(), command.Args().First())
 		}
 		settings, err := config.Load()

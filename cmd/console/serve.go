@@ -73,6 +73,16 @@ var migrateCommand = &cli.Command{
 	}),
 }
 
+func withParts(ctx context.Context, parts app.Parts, run func(*app.App) error) error {
+	return app.WithDatabase(ctx, parts.Config, func(db *postgres.DB) error {
+		paydesk, err := app.New(db, parts)
+		if err != nil {
+			return err
+		}
+		return run(paydesk)
+	})
+}
+
 func withApp(ctx context.Context, settings config.Config, run func(*app.App) error) error {
 	parts, err := app.Load(settings)
 	if err != nil {
@@ -84,11 +94,7 @@ func withApp(ctx context.Context, settings config.Config, run func(*app.App) err
 	if settings.Webhook.URL == "" {
 		slog.Warn("CONSOLE_WEBHOOK_URL is not set, so products with a webhook cannot be delivered")
 	}
-	return app.WithDatabase(ctx, settings, func(db *postgres.DB) error {
-		paydesk, err := app.New(db, parts)
-		if err != nil {
-			return err
-		}
+	return withParts(ctx, parts, func(paydesk *app.App) error {
 		// Even a server with no workers says at once if its key is not the log's.
 		if err := paydesk.Jobs.Sealer.Verify(ctx); err != nil {
 			slog.Error("the audit log was not sealed", "error", err)

@@ -20,7 +20,7 @@ import (
 // definitions are in the order of the buttons.
 var definitions = []*definition{
 	requery, retryFulfillment, settle, reissue, refund, compensate, closeOrder, attach, dismiss,
-	invite, changeRole, disableStaff, enableStaff, resetFactor, resetPassword, createKey, revokeKey, putProduct, setRules, eraseBuyer,
+	invite, changeRole, disableStaff, enableStaff, resetFactor, resetPassword, createKey, revokeKey, putProduct, setRules, eraseBuyer, bulkRun,
 }
 
 type definition struct {
@@ -31,7 +31,7 @@ type definition struct {
 	needsReason bool
 	// onCase is set if the action starts from a case. With namesOrder, its field order_no picks the order.
 	onCase, namesOrder bool
-	// setting is set if the action is an admin's change, which has no order or case.
+	// setting is set if the action is an admin's change or a bulk run, which have no order or case.
 	setting *setting
 	// blocked names why the action makes no sense for the subject, or is empty.
 	blocked func(subject) string
@@ -80,6 +80,10 @@ type Params struct {
 
 	// Outcome is how a review is settled.
 	Outcome string `json:"outcome,omitempty"`
+
+	// Bulk is the action that a bulk run takes on so many Orders. Credits are then its total.
+	Bulk   string `json:"bulk,omitempty"`
+	Orders int    `json:"orders,omitempty"`
 
 	// What an admin's change is to set.
 	Role    authz.Role    `json:"role,omitempty"`

@@ -128,6 +128,11 @@ func (st *step) expire() bool {
 	return true
 }
 
+const (
+	requesterLostRight = "requester_lost_right"
+	approverLostRight  = "approver_lost_right"
+)
+
 // recheck names why the request may no longer run: a fact has changed, or one of its people has lost the right.
 func (st *step) recheck(ctx context.Context) (objection string, err error) {
 	r := st.request
@@ -135,8 +140,8 @@ func (st *step) recheck(ctx context.Context) (objection string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if !requester.Can(st.def.ask) || (!r.NeedsApproval && requester.Role != r.RequesterRole) {
-		return "requester_lost_right", nil
+	if !requester.Can(st.def.ask) || (!r.NeedsApproval && requester.Role != r.RequesterRole) || (r.RunID != 0 && !requester.Can(authz.Operate)) {
+		return requesterLostRight, nil
 	}
 	if r.DeciderID != 0 {
 		approver, err := staff.Hold(ctx, st.tx, r.DeciderID)
@@ -144,7 +149,7 @@ func (st *step) recheck(ctx context.Context) (objection string, err error) {
 			return "", err
 		}
 		if !approver.Can(authz.Approve) {
-			return "approver_lost_right", nil
+			return approverLostRight, nil
 		}
 	}
 	return st.def.objection(st.subject, r), nil

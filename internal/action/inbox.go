@@ -55,7 +55,7 @@ func (s *Service) List(ctx context.Context, by authz.Actor, tray Tray, before po
 		before.ID = math.MaxInt64
 	}
 	var requests []*Request
-	err := s.db.Read(ctx, &requests, "SELECT coalesce(json_agg(x), '[]') FROM ("+selectRequests+" WHERE ? AND ? AND r.id < ? ORDER BY r.id DESC LIMIT ?) x",
+	err := s.db.Read(ctx, &requests, "SELECT coalesce(json_agg(x), '[]') FROM ("+selectRequests+" WHERE ? AND ? AND r.run_id IS NULL AND r.id < ? ORDER BY r.id DESC LIMIT ?) x",
 		readable, selection, before.ID, postgres.PageSize+1)
 	if err != nil {
 		return postgres.Page[*Request]{}, fmt.Errorf("list requests: %w", err)

@@ -35,13 +35,15 @@ const (
 
 // Request is one use of an action, frozen when it was made.
 type Request struct {
-	ID            int64      `json:"id"`
-	Action        string     `json:"action"`
-	OrderID       int64      `json:"order_id"`
-	OrderNo       string     `json:"order_no"`
-	UserID        string     `json:"user_id"`
-	CaseID        int64      `json:"case_id"`
-	Target        string     `json:"target"`
+	ID      int64  `json:"id"`
+	Action  string `json:"action"`
+	OrderID int64  `json:"order_id"`
+	OrderNo string `json:"order_no"`
+	UserID  string `json:"user_id"`
+	CaseID  int64  `json:"case_id"`
+	Target  string `json:"target"`
+	// RunID is the bulk run that made it, under that run's approval.
+	RunID         int64      `json:"run_id"`
 	Rule          Rule       `json:"rule"`
 	Params        Params     `json:"params"`
 	Facts         Facts      `json:"facts"`
@@ -71,6 +73,9 @@ type Request struct {
 
 // Title names the act with its size or target: "Grant 500 credits".
 func (r *Request) Title(l *i18n.Language) string {
+	if p := r.Params; p.Bulk != "" {
+		return runTitle(l, p.Bulk, p.Orders)
+	}
 	if named := "change." + r.Action; l.Has(named) {
 		return l.T(named, r.Target, l.T("role."+string(cmp.Or(r.Params.Role, authz.Agent))))
 	}
@@ -222,6 +227,9 @@ func (r *Request) entry(outcome audit.Outcome) audit.Entry {
 		CaseID: r.CaseID, Target: r.Target, Requester: r.Requester, RequesterRole: r.RequesterRole, Rule: r.Rule.In(i18n.English),
 		Credits: p.Credits - p.TakeCredits, Days: p.Days - p.TakeDays,
 		Amount: p.Money.Minor, Currency: p.Money.Currency, Reason: r.Reason, Ticket: r.Ticket,
+	}
+	if r.RunID != 0 {
+		entry.Target = runTarget(r.RunID)
 	}
 	if r.State != Rejected {
 		entry.Approver, entry.ApproverRole = r.Decider, r.DeciderRole

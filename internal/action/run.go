@@ -122,7 +122,8 @@ func (s *Service) postpone(ctx context.Context, by authz.Actor, r *Request, caus
 		slog.ErrorContext(ctx, "request could not run", "request", r.ID, "error", cause)
 	}
 	return s.whileApproved(ctx, by, r, func(st *step) error {
-		if st.request.Runs++; st.request.Runs >= maxRuns {
+		// A bulk run counts its failures, and tries them again when a lead says so.
+		if st.request.Runs++; st.request.Runs >= maxRuns || r.RunID != 0 {
 			st.move(by, Failed, why, nil)
 			return nil
 		}

@@ -41,6 +41,7 @@ type standing struct {
 	key     apikey.Key
 	product order.Product
 	rules   Rules
+	run     Run
 }
 
 // secret is made only when it is collected, so that it is never stored and only one person ever sees it.

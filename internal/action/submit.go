@@ -135,10 +135,10 @@ func (st *step) insert(ctx context.Context, by authz.Actor, formKey string) erro
 		// It runs right after the commit. If we die first, the sweeper runs it.
 		r.State, r.DueAt, event = Approved, now.Add(queue.Lease), order.RequestStarted
 	}
-	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, requester_id,
-		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
+	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id,
+		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
 		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), r.Target, r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), postgres.JSON(r.Rule),
-		r.Reason, r.Ticket, formKey,
+		r.Reason, r.Ticket, formKey, bun.NullZero(r.RunID),
 		r.RequesterID, r.RequesterRole, r.NeedsApproval, r.CreatedAt, r.ExpiresAt, r.State, r.DueAt)
 	if err != nil {
 		return fmt.Errorf("store the request: %w", err)

@@ -15,8 +15,10 @@ import (
 	"paydesk/internal/config"
 	"paydesk/internal/email"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/gate"
 	"paydesk/internal/handlers"
 	console "paydesk/internal/handlers/staff"
+	"paydesk/internal/health"
 	"paydesk/internal/jobs"
 	"paydesk/internal/keys"
 	"paydesk/internal/notify"
@@ -26,6 +28,7 @@ import (
 	"paydesk/internal/provider/alipay"
 	"paydesk/internal/provider/swedbank"
 	"paydesk/internal/queue"
+	"paydesk/internal/reconcile"
 	"paydesk/internal/sso"
 	"paydesk/internal/staff"
 	"paydesk/internal/transition"
@@ -98,6 +101,12 @@ func Load(c config.Config) (parts Parts, err error) {
 	return parts, err
 }
 
+// A bill can be read, and orders imported, before their provider is set up.
+var billFormats = map[string]provider.BillFormat{alipay.Name: alipay.ReadBill, swedbank.Name: swedbank.ReadBill}
+
+// Origins are the providers that an imported order may name.
+var Origins = []provider.Origin{alipay.Origin, swedbank.Origin}
+
 // App is one Paydesk process.
 type App struct {
 	Jobs      *jobs.Runner
@@ -113,17 +122,24 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 		return nil, err
 	}
 	messages := &notify.Service{DB: db, Webhooks: parts.Sender, Mail: parts.Mail, PublicURL: parts.PublicURL, Zone: parts.Zone}
-	transitions := transition.New(db, outbox, messages, parts.Providers, parts.PublicURL)
+	transitions := transition.New(db, outbox, messages, parts.Providers, gate.New(db, cmp.Or(parts.ProviderRate, config.DefaultProviderRate)), parts.PublicURL)
 	deliveries := fulfillment.New(db, parts.Sender)
 	actions := action.New(db, transitions, deliveries, messages)
 	directory := staff.NewDirectory(db, parts.Keys, parts.SignIn, cmp.Or(parts.HashCost, staff.HashCost))
 	sealer := audit.NewSealer(db, parts.Keys)
+	monitor := &health.Monitor{DB: db, Messages: messages}
+	for _, p := range parts.Providers {
+		monitor.Providers = append(monitor.Providers, p.Name())
+	}
+	bills := &reconcile.Service{DB: db, Transitions: transitions, Formats: billFormats}
 	return &App{
-		Jobs: &jobs.Runner{DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer},
+		Jobs: &jobs.Runner{
+			DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer, Monitor: monitor, Bills: bills,
+		},
 		Router: handlers.NewRouter(&console.Console{
-			DB: db, Directory: directory, Transitions: transitions, Actions: actions, Sealer: sealer, SSO: parts.SSO,
+			DB: db, Directory: directory, Transitions: transitions, Actions: actions, Sealer: sealer, SSO: parts.SSO, Monitor: monitor, Bills: bills,
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
-		}),
+		}, parts.MetricsToken),
 		Directory: directory, settings: parts.Config,
 	}, nil
 }

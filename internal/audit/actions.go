@@ -34,6 +34,14 @@ const (
 	AddStaff        = "add-staff"
 	RetryMessages   = "retry-messages"
 	SetPreferences  = "set-preferences"
+	ViewHealth      = "view-health"
+	SetThresholds   = "set-thresholds"
+	ViewIncidents   = "view-incidents"
+	SetIncident     = "set-incident"
+	DraftRun        = "draft-run"
+	SteerRun        = "steer-run"
+	Reconcile       = "reconcile"
+	Import          = "import"
 
 	DisableStaff  = "disable-staff"
 	ResetFactor   = "reset-second-factor"
@@ -49,4 +57,5 @@ var Actions = []string{
 	RefundResult, AddNote, OpenCase, AssignCase, CloseCase, EditRunbook, Reveal, ViewOrder, ViewUser, ViewCases, ViewInbox,
 	Login, Logout, ConfirmIdentity, SetPassword, SetFactor, SendForm, ListOrders, Search, ViewRequests, Decide, Collect,
 	ViewAudit, ExportAudit, ExportOrders, ExportReport, TakeCheckpoint, ViewAdmin, AddStaff, RetryMessages, SetPreferences,
+	ViewHealth, SetThresholds, ViewIncidents, SetIncident, DraftRun, SteerRun, Reconcile, Import,
 }

@@ -28,7 +28,7 @@ var columns = slices.Concat([]export.Column{
 
 // Export seals what is committed, and streams the entries that match, in the log's order. It is itself logged.
 func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *time.Location, format export.Format, out io.Writer) error {
-	entry := ExportEntry(ExportAudit, format, f)
+	entry := exportEntry(ExportAudit, format, f)
 	if err := Require(ctx, s.db, by, authz.ExportAudit, entry); err != nil {
 		return err
 	}
@@ -63,8 +63,26 @@ func (s *Sealer) Export(ctx context.Context, by authz.Actor, f Filter, zone *tim
 	return nil
 }
 
-// ExportEntry is the entry for an export of anything.
-func ExportEntry(action string, format export.Format, filter any) Entry {
+// ExportTable streams any other table, if by may, and logs that with its filter.
+func ExportTable(ctx context.Context, db *postgres.DB, by authz.Actor, needed authz.Permission, action string, filter any,
+	format export.Format, out io.Writer, build func() (export.Table, error),
+) error {
+	entry := exportEntry(action, format, filter)
+	if err := Require(ctx, db, by, needed, entry); err != nil {
+		return err
+	}
+	table, err := build()
+	if err := cmp.Or(err, format.Check()); err != nil {
+		return err
+	}
+	if err := Log(ctx, db, by, entry); err != nil {
+		return err
+	}
+	table.About = export.About(by.Email, db.Now().In(table.Zone), filter)
+	return table.Write(ctx, format, out)
+}
+
+func exportEntry(action string, format export.Format, filter any) Entry {
 	return Entry{Action: action, Detail: strings.TrimSpace(postgres.Excerpt(string(format), 20) + " " + export.Describe(filter))}
 }
 

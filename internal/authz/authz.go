@@ -30,6 +30,9 @@ const (
 	Approve      Permission = "requests.approve"
 	CloseOrder   Permission = "orders.close"
 	EditRunbooks Permission = "runbooks.edit"
+	// Operate covers incidents, bulk runs, alert thresholds and uploading bills. ReadHealth covers health and reconciliation.
+	Operate      Permission = "operations.run"
+	ReadHealth   Permission = "operations.read"
 	ReadAudit    Permission = "audit.read"
 	ExportAudit  Permission = "audit.export"
 	ExportOrders Permission = "orders.export"
@@ -43,8 +46,8 @@ const (
 
 var table = map[Role][]Permission{
 	Agent:   {ReadOrders, Reveal, Repair, Request, Preferences},
-	Lead:    {ReadOrders, ExportOrders, Reveal, Repair, Request, Approve, CloseOrder, EditRunbooks, ReadChanges, Preferences},
-	Auditor: {ReadOrders, ExportOrders, ReadAudit, ExportAudit, ReadChanges, Preferences},
+	Lead:    {ReadOrders, ExportOrders, Reveal, Repair, Request, Approve, CloseOrder, EditRunbooks, Operate, ReadHealth, ReadChanges, Preferences},
+	Auditor: {ReadOrders, ExportOrders, ReadHealth, ReadAudit, ExportAudit, ReadChanges, Preferences},
 	Admin:   {Administer, ReadChanges, Preferences},
 }
 

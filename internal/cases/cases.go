@@ -85,6 +85,11 @@ func Resolve(tx *postgres.Tx, o *order.Order, kind order.CaseKind, how order.Res
 	}
 }
 
+// ResolveEach closes the cases that a query gives the ids of. None of them may have an order.
+func ResolveEach(tx *postgres.Tx, query bun.Safe) {
+	tx.Write("UPDATE cases SET closed_at = ?, resolution = ? WHERE id IN (?)", tx.Now, order.CauseGone, query)
+}
+
 // Close ends an open case. Its order must be locked; o is nil for a case that has none.
 func Close(tx *postgres.Tx, o *order.Order, c order.Case, how order.Resolution, actor, text string) {
 	if o != nil {

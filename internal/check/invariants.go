@@ -30,7 +30,8 @@ var invariants = []invariant{
 		AND` + unowned("'paid_twice', 'paid_after_cancel', 'mismatch', 'outcome_overdue', 'refund_failed'") + "AND o.reason <> 'written_off'"},
 	{1, "a message about it did not match, and no case was opened", orders +
 		"WHERE o.id IN (SELECT order_id FROM events WHERE kind = 'payment.mismatch') AND" + neverOpened("mismatch")},
-	{1, "it was refunded outside Paydesk, and no case was opened", payments + "WHERE p.reported > 0 AND (p.outside + p.foreign_total > 0 OR p.reported > " + claimed + ") AND" + neverOpened("refunded_outside")},
+	{1, "it was refunded outside Paydesk, and no case was opened", payments + "WHERE p.reported > 0 AND (p.outside + p.foreign_total > 0 OR p.reported > " + claimed + ") AND" + neverOpened("refunded_outside") +
+		"AND (o.request_hash <> 'imported' OR p.outside < p.amount)"},
 	{1, "it is paid, but an entitlement has no delivery", orders + `
 		LEFT JOIN (SELECT order_id, count(*) AS n FROM deliveries GROUP BY 1) d ON d.order_id = o.id
 		WHERE o.state = 'paid' AND coalesce(d.n, 0) <> (o.credits > 0)::int + (o.membership_days > 0)::int + o.webhook::int`},
@@ -80,7 +81,7 @@ var invariants = []invariant{
 
 	{3, "it is closed or failed without a definite answer from the provider", payments + `WHERE p.state IN ('closed', 'failed')
 		AND NOT EXISTS (SELECT FROM events e WHERE e.order_id = o.id AND e.payment_no = p.payment_no
-			AND e.kind IN ('payment.closed', 'payment.declined', 'payment.disowned', 'payment.attached'))`},
+			AND e.kind IN ('payment.closed', 'payment.declined', 'payment.disowned', 'payment.attached', 'order.imported'))`},
 	{3, "its order expired or failed while its outcome is open", payments + "WHERE " + live + " AND (o.state = 'failed' OR o.reason = 'expired')"},
 	{3, "it ended without a definite answer from the provider", refunds + `WHERE f.state IN ('succeeded', 'failed') AND NOT EXISTS (
 		SELECT FROM events e WHERE e.order_id = o.id AND e.detail->>'refund_no' = f.refund_no
@@ -112,6 +113,13 @@ var invariants = []invariant{
 		WHERE c.amount > 0 AND c.closed_at IS NOT NULL AND c.resolution <> 'cause_gone' AND NOT EXISTS (
 			SELECT FROM requests r WHERE r.case_id = c.id AND r.state = 'done' AND r.needs_approval) AND NOT (c.resolution = 'settled' AND EXISTS (
 			SELECT FROM requests r WHERE r.order_id = c.order_id AND r.state = 'done' AND r.needs_approval AND r.action = 'settle'))`},
+	{4, "it is not what its bulk run was approved for", requests + `JOIN runs b ON b.id = r.run_id WHERE NOT EXISTS (
+		SELECT FROM requests a, run_items i WHERE a.id = b.request_id AND a.state = 'done' AND a.target = 'run ' || b.id AND b.action = r.action
+			AND (a.requester_id, a.decider_id) = (r.requester_id, r.decider_id) AND (i.run_id, i.order_id) = (b.id, r.order_id) AND i.params::text = r.params::text)`},
+	{2, "its bulk run took effect on it twice", orders + "JOIN requests r ON r.order_id = o.id WHERE r.run_id IS NOT NULL AND r.state = 'done' GROUP BY o.id, r.run_id HAVING count(*) > 1"},
+	{2, "its goodwill went twice to one user, or past its budget", `SELECT 'incident ' || i.id FROM incidents i JOIN runs b ON b.incident_id = i.id
+		JOIN requests r ON r.run_id = b.id AND r.action = 'compensate' AND r.state = 'done'
+		GROUP BY i.id HAVING count(*) > count(DISTINCT r.user_id) OR sum((r.params->>'credits')::bigint) > i.budget`},
 	{4, "it ran without the approval of another lead", requests + `WHERE r.state IN ('approved', 'done') AND r.needs_approval
 		AND (r.decider_id IS NULL OR r.decider_id = r.requester_id OR r.decider_role <> 'lead')`},
 	{4, "it is done, but its compensation or refund does not exist", requests + `WHERE r.state = 'done' AND CASE

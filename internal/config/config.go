@@ -28,8 +28,12 @@ type Config struct {
 	TimeZone    string     `env:"TIME_ZONE" envDefault:"Asia/Shanghai"`
 	LogLevel    slog.Level `env:"LOG_LEVEL" envDefault:"info"`
 	KeyDir      string     `env:"KEY_DIR"`
-	SignIn      SignIn
-	OIDC        OIDC `envPrefix:"OIDC_"`
+	// ProviderRate is the most calls a second to each provider, from all servers together.
+	ProviderRate int `env:"PROVIDER_RATE"`
+	// MetricsToken opens /metrics.
+	MetricsToken string `env:"METRICS_TOKEN"`
+	SignIn       SignIn
+	OIDC         OIDC `envPrefix:"OIDC_"`
 	// TrustedProxies may say who the client is, in X-Forwarded-For.
 	TrustedProxies []netip.Prefix `env:"TRUSTED_PROXIES"`
 	Alipay         Alipay         `envPrefix:"ALIPAY_"`
@@ -113,6 +117,12 @@ func Load() (Config, error) {
 	if min(c.SignIn.Idle, c.SignIn.Lifetime, c.SignIn.FreshFor) < time.Second {
 		return c, errors.New("CONSOLE_IDLE_TIMEOUT, CONSOLE_LOGIN_LIFETIME and CONSOLE_FRESH_FOR must each be a second or more, such as 30m")
 	}
+	if c.ProviderRate < 0 || c.ProviderRate > 10_000 {
+		return c, errors.New("CONSOLE_PROVIDER_RATE must be from 1 to 10000")
+	}
+	if c.MetricsToken != "" && len(c.MetricsToken) < 16 {
+		return c, errors.New("CONSOLE_METRICS_TOKEN must have 16 characters or more")
+	}
 	c.DataDir = cmp.Or(c.DataDir, defaultDataDir())
 	c.KeyDir = cmp.Or(c.KeyDir, filepath.Join(c.DataDir, "keys"))
 	return c, nil
@@ -182,3 +192,6 @@ func Require(group, prefix string, values map[string]string) error {
 	slices.Sort(missing)
 	return fmt.Errorf("the %s settings are incomplete: set %s too", group, strings.Join(missing, ", "))
 }
+
+// DefaultProviderRate is for when none is set.
+const DefaultProviderRate = 50

@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -68,6 +69,13 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	for i := range sampleOrders {
 		s.waitUntil(start.Add((history-lastHours)*time.Duration(i)/sampleOrders + time.Duration(s.random.IntN(600))*time.Second))
 		s.everyday(i)
+		switch i {
+		case 20:
+			s.unseenUntilTheBill()
+		case sampleOrders - 25:
+			s.outage()
+		}
+		s.do(func() error { return r.Jobs.Bills.FetchDue(ctx) })
 	}
 	// The troubles come last, so that they are still open, with ordinary orders between them.
 	for i, t := range troubles {
@@ -82,6 +90,7 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	s.checkout(s.order("u_30001", "credits-8k", 3600))
 	s.order("u_30002", "pro-month", 3600)
 	s.waitUntil(time.Now().Add(-time.Second))
+	s.do(func() error { return errors.Join(r.Jobs.Bills.FetchDue(ctx), r.Jobs.Monitor.Tick(ctx)) })
 	s.Merchant.Refuse(nil)
 	s.Alipay.SetHook(nil)
 	return append([]example{first}, examples...), s.err
@@ -106,11 +115,12 @@ func (s *shop) everyday(i int) {
 	}
 }
 
-// forTheAuditor leaves something in each control report, and an admin's change that waits for a lead.
+// forTheAuditor leaves something in each control report, and a bulk run and an admin's change that wait for a lead.
 func (s *shop) forTheAuditor(password string) {
 	for _, ticket := range []string{"T-4310", "T-4316"} {
 		s.decide(s.act(s.agent, s.paid("u_20100", "credits-1k"), "compensate", "credits", "300", "code", "goodwill", "reason", "用户再次反馈生成失败", "ticket", ticket), "approve")
 	}
+	s.post(s.lead, "/incidents/runs/1", "reason", "支付宝故障期间到账延迟，发放安抚积分", "ticket", "INC-1")
 	s.do(func() error { _, err := s.agent.Get(s.ctx, "/audit"); return err })
 	var admin rig.Person
 	s.do(func() (err error) { admin, err = s.LogIn(s.ctx, people[4].email, password); return err })

@@ -137,7 +137,9 @@ func (a attempt) finish(tx *postgres.Tx, o *order.Order, d *order.Delivery, resu
 			d.State = order.DeliveryFailed
 		}
 	}
-	event.Detail.NextAt = d.NextAttemptAt
+	if event.Detail.NextAt = d.NextAttemptAt; result.Problem != "" {
+		event.Mark, event.Detail.Provider = order.MarkDeliveryFailed, o.Payment(o.PaidBy).Provider
+	}
 	orderdb.Append(tx, o.ID, event)
 	save(tx, o, d)
 }

@@ -18,8 +18,8 @@ import (
 	"paydesk/internal/handlers/web"
 )
 
-// NewRouter mounts every route.
-func NewRouter(console *staff.Console) *mux.Router {
+// NewRouter mounts every route. With no token, there are no metrics.
+func NewRouter(console *staff.Console, metricsToken string) *mux.Router {
 	// A user ID may hold a slash, so routes match the encoded path.
 	router := mux.NewRouter().UseEncodedPath()
 	router.Use(noteRoute)
@@ -40,6 +40,9 @@ func NewRouter(console *staff.Console) *mux.Router {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	}).Methods(http.MethodGet, http.MethodHead)
+	if metricsToken != "" {
+		router.Handle("/metrics", metrics(console.Monitor, metricsToken)).Methods(http.MethodGet)
+	}
 
 	refuse := func(why *fault.Error) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {

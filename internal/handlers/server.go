@@ -55,7 +55,7 @@ func guard(next http.Handler, secure bool, proxies []netip.Prefix) http.Handler 
 			header.Set("Strict-Transport-Security", "max-age=31536000")
 		}
 		r.RemoteAddr = client(r, proxies)
-		r.Body = http.MaxBytesReader(w, r.Body, web.MaxBody)
+		r.Body = http.MaxBytesReader(w, r.Body, web.BodyLimit(r.URL.Path))
 
 		reply := &recorder{ResponseWriter: w, status: http.StatusOK}
 		next.ServeHTTP(reply, r)

@@ -76,3 +76,12 @@ func (l *Language) Price(amount money.Amount) string {
 	}
 	return amount.String()
 }
+
+// Sums lists an amount for each currency.
+func (l *Language) Sums(sums []money.Amount) string {
+	texts := make([]string, len(sums))
+	for i, sum := range sums {
+		texts[i] = sum.String()
+	}
+	return strings.Join(texts, " + ")
+}

@@ -47,7 +47,9 @@ func (r *Recorder) Record(ctx context.Context, from string, why provider.Rejecti
 		return nil
 	}
 	claim := from + " " + why.Reason + " " + why.PaymentNo
-	_, err := r.db.ExecContext(ctx, `INSERT INTO rejections AS r (slot, order_id, provider, payment_no, reason, digest, copies, at)
+	_, err := r.db.ExecContext(ctx, `INSERT INTO rejection_counts AS c SELECT date_trunc('minute', CAST(?6 AS timestamptz)), ?2, order_id, 1 FROM payments WHERE payment_no = ?3
+		ON CONFLICT (minute, provider, order_id) DO UPDATE SET copies = c.copies + 1;
+		INSERT INTO rejections AS r (slot, order_id, provider, payment_no, reason, digest, copies, at)
 		SELECT CASE WHEN order_id IS NULL THEN ?0 ELSE ?1 END, order_id, ?2, ?3, ?4, ?5, 1, ?6
 		FROM (SELECT (SELECT order_id FROM payments WHERE payment_no = ?3) AS order_id) ours
 		ON CONFLICT (slot) DO UPDATE SET provider = ?2, payment_no = ?3, reason = ?4, digest = ?5, at = ?6,

@@ -14,9 +14,12 @@ import (
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/gate"
+	"paydesk/internal/health"
 	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
+	"paydesk/internal/reconcile"
 	"paydesk/internal/transition"
 )
 
@@ -29,10 +32,17 @@ type Runner struct {
 	Actions     *action.Service
 	Messages    *notify.Service
 	Sealer      *audit.Sealer
+	Monitor     *health.Monitor
+	Bills       *reconcile.Service
 }
 
 func (r *Runner) do(ctx context.Context, job queue.Job) error {
+	ctx = gate.InBackground(ctx)
 	switch job := job.(type) {
+	case queue.Run:
+		return r.Actions.Work(ctx, job.ID)
+	case queue.Difference:
+		return r.Bills.Check(ctx, job)
 	case queue.Advance:
 		return r.Transitions.Advance(ctx, job.OrderID)
 	case queue.Deliver:
@@ -68,10 +78,12 @@ func (r *Runner) Run(ctx context.Context) error {
 	register[queue.Deliver](workers, r)
 	register[queue.Request](workers, r)
 	register[queue.Message](workers, r)
+	register[queue.Run](workers, r)
+	register[queue.Difference](workers, r)
 	client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(r.DB.Queue, listener), &river.Config{
 		Workers: workers,
 		Queues: map[string]river.QueueConfig{
-			queue.Providers: {MaxWorkers: 32}, queue.Webhooks: {MaxWorkers: 32}, queue.Local: {MaxWorkers: 8},
+			queue.Providers: {MaxWorkers: 32}, queue.Webhooks: {MaxWorkers: 32}, queue.Local: {MaxWorkers: 8}, queue.Runs: {MaxWorkers: 2},
 			string(queue.Events): {MaxWorkers: 16}, string(queue.Mail): {MaxWorkers: 4},
 		},
 		FetchCooldown: queue.FetchCooldown, FetchPollInterval: 250 * time.Millisecond,
@@ -86,10 +98,11 @@ func (r *Runner) Run(ctx context.Context) error {
 		return fmt.Errorf("start the workers: %w", err)
 	}
 	if err == nil {
-		var sealing sync.WaitGroup
-		sealing.Go(func() { r.sealUntilDone(ctx) })
-		r.sweepUntilDone(ctx)
-		sealing.Wait()
+		var chores sync.WaitGroup
+		for _, c := range r.chores() {
+			chores.Go(func() { c.repeat(ctx) })
+		}
+		chores.Wait()
 		<-client.Stopped()
 	}
 	return nil

@@ -2,28 +2,20 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
-	"time"
 
 	"paydesk/internal/action"
-	"paydesk/internal/audit"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
-	"paydesk/internal/staff"
+	"paydesk/internal/reconcile"
 	"paydesk/internal/transition"
 )
 
-const (
-	sweepEvery = 500 * time.Millisecond
-	tidyEvery  = 10 * time.Minute
-	// SweepSize is the most that one sweep takes from one source.
-	SweepSize = 200
-)
+// SweepSize is the most that one sweep takes from one source.
+const SweepSize = 200
 
 // sources are the tables that hold due times. Claiming moves a row's time on, so work that always
 // fails goes to the back, and any number of sweepers can run.
@@ -33,31 +25,13 @@ var sources = []struct {
 }{
 	{queue.Providers, action.ClaimDue},
 	{queue.Providers, transition.ClaimDue},
+	{queue.Providers, reconcile.ClaimDue},
+	{queue.Runs, action.ClaimRuns},
 	{queue.Local, fulfillment.ClaimDue(order.Credits)},
 	{queue.Local, fulfillment.ClaimDue(order.Membership)},
 	{queue.Webhooks, fulfillment.ClaimDue(order.Webhook)},
 	{string(queue.Events), notify.ClaimDue(queue.Events)},
 	{string(queue.Mail), notify.ClaimDue(queue.Mail)},
-}
-
-func (r *Runner) sweepUntilDone(ctx context.Context) {
-	sweeps, tidies := time.NewTicker(sweepEvery), time.NewTicker(tidyEvery)
-	defer sweeps.Stop()
-	defer tidies.Stop()
-	for {
-		var err error
-		select {
-		case <-ctx.Done():
-			return
-		case <-sweeps.C:
-			err = r.sweep(ctx)
-		case <-tidies.C:
-			err = errors.Join(staff.Purge(ctx, r.DB), audit.ForgetLooks(ctx, r.DB))
-		}
-		if err != nil && ctx.Err() == nil {
-			slog.ErrorContext(ctx, "sweep failed", "error", err)
-		}
-	}
 }
 
 // sweep queues what is due. A backlog stays in our tables, where it is not queued twice.

@@ -94,3 +94,8 @@ func ReadStanding(ctx context.Context, db postgres.Reader, userID string, orderI
 	}
 	return s, nil
 }
+
+// OpenAccounts is OpenAccount for each user that a query gives.
+func OpenAccounts(tx *postgres.Tx, query string) {
+	tx.Write("INSERT INTO accounts (user_id) " + query + " ON CONFLICT DO NOTHING")
+}

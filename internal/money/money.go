@@ -87,3 +87,17 @@ func decimals(code string) int {
 	digits, _ := currency.GetDigits(code)
 	return int(digits)
 }
+
+// Add adds an amount to its currency's among the sums. Nothing adds nothing.
+func Add(sums []Amount, a Amount) []Amount {
+	for i := range sums {
+		if sums[i].Currency == a.Currency {
+			sums[i].Minor += a.Minor
+			return sums
+		}
+	}
+	if a.Minor == 0 {
+		return sums
+	}
+	return append(sums, a)
+}

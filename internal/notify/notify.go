@@ -38,6 +38,8 @@ const (
 	Refunded Topic = "order.refunded"
 	receipt  Topic = "receipt"
 	approval Topic = "approval"
+	fired    Topic = "alert.fired"
+	resolved Topic = "alert.resolved"
 )
 
 // Status is how a message about an order has fared.
@@ -107,6 +109,27 @@ func (s *Service) Leads(tx *postgres.Tx, leads []string, a Approval) {
 	for _, lead := range leads {
 		if lead != a.Requester {
 			draft{channel: queue.Mail, topic: approval, requestID: a.ID, recipient: lead}.store(tx, letter)
+		}
+	}
+}
+
+// Alert tells the merchant's receiver and the leads that an alert has fired, or has resolved.
+func (s *Service) Alert(tx *postgres.Tx, leads []string, a webhook.Alert, words func(*i18n.Language) string) {
+	topic, key := fired, "mail.alert_fired"
+	if !a.ResolvedAt.IsZero() {
+		topic, key = resolved, "mail.alert_resolved"
+	}
+	if s.Webhooks.Configured() {
+		a.Text = words(i18n.English)
+		draft{channel: queue.Events, topic: topic}.store(tx, webhook.Envelope[webhook.Alert]{Type: string(topic), Timestamp: tx.Now.UTC(), Data: a})
+	}
+	letter := s.letter(func(l i18n.Locale) (string, string) {
+		subject := l.T(key, words(l.Language))
+		return subject, l.T("mail.alert", subject, l.Moment(a.FiredAt), s.PublicURL+"/health")
+	})
+	for _, lead := range leads {
+		if s.Mail.Configured() {
+			draft{channel: queue.Mail, topic: topic, recipient: lead}.store(tx, letter)
 		}
 	}
 }

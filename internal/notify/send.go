@@ -73,7 +73,7 @@ func (s *Service) Send(ctx context.Context, job queue.Message) error {
 }
 
 func (s *Service) post(ctx context.Context, id int64, m message) outcome {
-	var event webhook.Event
+	var event webhook.Envelope[json.RawMessage]
 	if err := json.Unmarshal(m.Content, &event); err != nil {
 		return outcome{"failed", err.Error()}
 	}

@@ -150,7 +150,7 @@ func (d *decider) weigh() {
 	if d.byTimer() {
 		d.Payment.ClaimedAt = time.Time{}
 	}
-	if d.byTimer() && d.e.Source == FromQuery {
+	if d.byTimer() && d.e.Source == FromQuery && !d.e.Outage {
 		d.Payment.Queries++
 	}
 	if d.Mismatch = mismatch(d.o, p, d.e); d.Mismatch != "" {
@@ -161,7 +161,8 @@ func (d *decider) weigh() {
 		d.weighRefund(r)
 		return
 	}
-	if p.State != PaymentSucceeded && d.e.Signal != SaysUnknown {
+	// An imported payment may have succeeded under a trade number that we were not given.
+	if (p.State != PaymentSucceeded || p.TradeNo == "") && d.e.Signal != SaysUnknown {
 		d.Payment.TradeNo = cmp.Or(d.e.TradeNo, p.TradeNo)
 		d.Payment.Reference, d.Payment.PayURL = cmp.Or(p.Reference, d.e.Reference), cmp.Or(p.PayURL, d.e.PayURL)
 	}

@@ -96,9 +96,9 @@ func (d *decider) unpaid() {
 		d.Event = event
 	case !p.Live() || !d.asked():
 		d.nothingNew(event)
-	case d.e.Signal == SaysNotFound && !d.e.AskedAt.Before(p.ExpiresAt.Add(NotFoundMargin)):
+	case d.e.Signal == SaysNotFound && !d.e.ClosingPaused && !d.e.AskedAt.Before(p.ExpiresAt.Add(NotFoundMargin)):
 		d.over()
-	case d.e.Signal == SaysWaiting && !d.o.WantsMoney(d.now):
+	case d.e.Signal == SaysWaiting && !d.e.ClosingPaused && !d.o.WantsMoney(d.now):
 		// A close call follows. Its failures must add up, so this answer does not reset the count.
 		d.Event = event
 		d.keepWatching()
@@ -216,6 +216,10 @@ func (d *decider) unknown() {
 	}
 	if p.Live() && d.e.Source == FromStart {
 		p.State = PaymentUnknown
+	}
+	if d.e.Outage {
+		p.NextQueryAt = AfterOutage(p.No, d.now)
+		return
 	}
 	p.Unknowns++
 	d.keepWatching()

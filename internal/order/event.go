@@ -12,6 +12,7 @@ type EventKind string
 // The kinds of event.
 const (
 	OrderCreated    EventKind = "order.created"
+	OrderImported   EventKind = "order.imported"
 	OrderReissued   EventKind = "order.reissued"
 	OrderExpired    EventKind = "order.expired"
 	OrderCancelled  EventKind = "order.cancelled"
@@ -92,6 +93,7 @@ type Event struct {
 	State   State   `json:"state"`
 	Receipt Receipt `json:"receipt"`
 	Detail  Detail  `json:"detail"`
+	Mark    Mark    `json:"-"`
 }
 
 // Receipt is what became of a notice. Other events have none.

@@ -22,6 +22,8 @@ const (
 	FromStaff       Source = "staff"
 	FromBuyer       Source = "buyer"
 	FromSystem      Source = "system"
+	FromBill        Source = "bill"
+	FromImport      Source = "import"
 )
 
 // By is the source of something that a member of staff did, or else Paydesk itself.
@@ -89,6 +91,11 @@ type Evidence struct {
 	Cancelling bool
 	// Settling is set on the query before an approved settlement, which decides what becomes of the money.
 	Settling bool
+	// Outage is set on an unknown answer that says nothing of this payment, since the provider is answering for none.
+	// HeldBack is set too if the call was never made.
+	Outage, HeldBack bool
+	// ClosingPaused is set while an incident keeps the order from closing by itself.
+	ClosingPaused bool
 
 	Provider  string
 	Account   string
@@ -132,7 +139,7 @@ func mismatch(o *Order, p *Payment, e Evidence) string {
 		return "currency"
 	case claimsAmount && e.Amount.Minor != p.Amount:
 		return "amount"
-	case p.State == PaymentSucceeded && e.Signal == SaysPaid && e.TradeNo != p.TradeNo:
+	case p.State == PaymentSucceeded && e.Signal == SaysPaid && p.TradeNo != "" && e.TradeNo != p.TradeNo:
 		return "trade"
 	}
 	return ""

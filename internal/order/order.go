@@ -114,6 +114,9 @@ type Order struct {
 // BuyerPath is the order's checkout page, and the base of the buyer's other pages.
 func (o *Order) BuyerPath() string { return "/pay/" + o.Token }
 
+// Elsewhere reports whether the order was imported, and is for its old system to deliver.
+func (o *Order) Elsewhere() bool { return o.Version == 0 }
+
 // Open reports whether the order is unpaid and could simply be paid or closed.
 func (o *Order) Open() bool { return o.State == Created || o.State == Paying || o.State == Failed }
 
@@ -233,7 +236,7 @@ const maxRenewals = 5
 // of its chain is definitely over.
 func (c Chain) Renewable(now time.Time) bool {
 	o := c.Order
-	return o.Reason == Expired && o.ReplacedBy == "" && now.Sub(o.ExpiresAt) < ReplaceWithin && len(c.Others) < maxRenewals &&
+	return o.Reason == Expired && !o.Elsewhere() && o.ReplacedBy == "" && now.Sub(o.ExpiresAt) < ReplaceWithin && len(c.Others) < maxRenewals &&
 		!o.mayHaveMoney() && !c.Unsettled() && !c.PaidElsewhere()
 }
 

@@ -168,13 +168,14 @@ const (
 	CaseRefundUnknown   CaseKind = "refund_unknown"
 	CaseRefundFailed    CaseKind = "refund_failed"
 	CaseRefundedOutside CaseKind = "refunded_outside"
+	CaseBillDiffers     CaseKind = "bill_differs"
 	CaseByHand          CaseKind = "by_hand"
 )
 
 // CaseKinds lists every kind of case.
 var CaseKinds = []CaseKind{
 	CasePaidAfterCancel, CasePaidTwice, CaseUndelivered, CaseMismatch, CaseUnmatched, CaseOverdue,
-	CaseRefundUnknown, CaseRefundFailed, CaseRefundedOutside, CaseByHand,
+	CaseRefundUnknown, CaseRefundFailed, CaseRefundedOutside, CaseBillDiffers, CaseByHand,
 }
 
 // Case is work for a person. Its amount is the money at stake.

@@ -44,6 +44,9 @@ func NextQuery(o *Order, p *Payment, now time.Time) time.Time {
 	return next
 }
 
+// AfterOutage is when to come back to work that could not go on just now, and was not counted.
+func AfterOutage(key string, now time.Time) time.Time { return now.Add(jitter(30*time.Second, key, 0)) }
+
 // retryGaps are the waits after each failed attempt to reach the merchant or a mail server: eleven attempts in about three days.
 var retryGaps = []time.Duration{
 	5 * time.Second, 15 * time.Second, 40 * time.Second, 5 * time.Minute, 30 * time.Minute,

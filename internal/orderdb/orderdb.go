@@ -62,6 +62,11 @@ func read[T any](ctx context.Context, db postgres.Reader, query string, key any)
 
 // Append adds an event to an order's history. Order 0 is for a notice that matches none, and for its case.
 func Append(tx *postgres.Tx, orderID int64, e order.Event) {
-	tx.Write("INSERT INTO events (order_id, case_id, at, kind, source, actor, code, payment_no, state, receipt, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		bun.NullZero(orderID), bun.NullZero(e.CaseID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, postgres.JSON(e.Detail))
+	tx.Write("INSERT INTO events (order_id, case_id, at, kind, source, actor, code, payment_no, state, receipt, mark, provider, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		bun.NullZero(orderID), bun.NullZero(e.CaseID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, e.Mark, e.Detail.Provider, postgres.JSON(e.Detail))
+}
+
+// AppendToEach adds an event to many histories. The query gives each order's id, payment number and state.
+func AppendToEach(tx *postgres.Tx, query bun.Safe, kind order.EventKind, source order.Source) {
+	tx.Write("INSERT INTO events (order_id, payment_no, state, at, kind, source, detail) SELECT *, ?, ?, ?, '{}' FROM (?) o", tx.Now, kind, source, query)
 }

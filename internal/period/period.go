@@ -3,6 +3,7 @@ package period
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -45,4 +46,18 @@ func (p Period) Restrict(query *bun.SelectQuery, column bun.Safe) {
 	if !p.End.IsZero() {
 		query.Where("? < ?", column, p.End)
 	}
+}
+
+// MomentLayout is how a browser sends a time.
+const MomentLayout = "2006-01-02T15:04"
+
+// Moment reads a time, which is in the zone unless it names its own. Nothing gives the zero time.
+func Moment(field, text string, zone *time.Location) (time.Time, error) {
+	text = strings.Replace(strings.TrimSpace(text), " ", "T", 1)
+	for _, layout := range []string{MomentLayout, MomentLayout + ":05", time.RFC3339} {
+		if t, err := time.ParseInLocation(layout, text, zone); text == "" || (err == nil && t.Year() >= 2000) {
+			return t, nil
+		}
+	}
+	return time.Time{}, fault.Field(field, "moment")
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/segmentio/encoding/json" // Decoding with the standard package was a sixth of the order page's time.
+	"github.com/uptrace/bun"
 )
 
 // ErrNotFound is returned by Read when the query gives no row or a null.
@@ -26,6 +27,8 @@ type Tx struct {
 	db      *DB
 	sql     *sql.Tx
 	pending []byte
+	// conn is set in a long transaction.
+	conn bun.Conn
 }
 
 // InTx commits what work wrote, unless it returns an error. If the commit itself fails, the outcome is unknown.
@@ -34,9 +37,12 @@ func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
 	if err != nil {
 		return fmt.Errorf("begin: %w", err)
 	}
-	defer func() { _ = begun.Rollback() }()
+	return (&Tx{db: db, sql: begun}).run(ctx, work)
+}
 
-	tx := &Tx{db: db, sql: begun}
+func (tx *Tx) run(ctx context.Context, work func(*Tx) error) error {
+	begun := tx.sql
+	defer func() { _ = begun.Rollback() }()
 	tx.Restamp()
 	if err := work(tx); err != nil {
 		return err

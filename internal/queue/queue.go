@@ -23,6 +23,7 @@ const (
 	Providers = "providers"
 	Webhooks  = "fulfillment"
 	Local     = "local"
+	Runs      = "runs"
 )
 
 // Channel is a way to send a message, and names its queue.
@@ -63,6 +64,29 @@ type Message struct {
 	Channel  Channel `json:"channel"`
 	Attempts int     `json:"attempts"`
 }
+
+// Run works on a bulk run for a while.
+type Run struct {
+	ID int64 `json:"id"`
+}
+
+// Difference checks one of a bill's differences, if it has still had only Attempts.
+type Difference struct {
+	ID       int64 `json:"id"`
+	Attempts int   `json:"attempts"`
+}
+
+// Kind implements river.JobArgs.
+func (Run) Kind() string { return "run" }
+
+// Queue implements Job.
+func (Run) Queue() string { return Runs }
+
+// Kind implements river.JobArgs.
+func (Difference) Kind() string { return "difference" }
+
+// Queue implements Job.
+func (Difference) Queue() string { return Providers }
 
 // Kind implements river.JobArgs.
 func (Message) Kind() string { return "message" }

@@ -38,7 +38,8 @@ var definitions = []definition{
 
 	{"pairs", []export.Column{
 		{Name: "requester"}, {Name: "approver"}, times, {Name: "share", Kind: export.Serial}, {Name: "reverse", Kind: export.Serial}, last, zone,
-	}, `WITH pairs AS (SELECT requester, approver, count(*) AS times, max(at) AS last FROM audit WHERE outcome = 'approved' AND` + inPeriod + `GROUP BY 1, 2)
+	}, `WITH pairs AS (SELECT requester, approver, count(*) AS times, max(at) AS last FROM audit WHERE outcome = 'approved'
+			AND (order_no = '' OR target = '') /* A bulk run counts once. */ AND` + inPeriod + `GROUP BY 1, 2)
 		SELECT * FROM (SELECT *, round(100 * times / sum(times) OVER (PARTITION BY requester)) AS share,
 			coalesce((SELECT times FROM pairs r WHERE (r.requester, r.approver) = (p.approver, p.requester)), 0) AS reverse FROM pairs p) p
 		WHERE times + reverse > 1 ORDER BY times DESC, requester, approver`},

@@ -75,17 +75,7 @@ func Read(ctx context.Context, db *postgres.DB, by authz.Actor, q Query, zone *t
 
 // Export streams a whole report. It is itself logged.
 func Export(ctx context.Context, db *postgres.DB, by authz.Actor, q Query, zone *time.Location, format export.Format, out io.Writer) error {
-	entry, now := audit.ExportEntry(audit.ExportReport, format, q), db.Now().In(zone)
-	if err := audit.Require(ctx, db, by, authz.ExportAudit, entry); err != nil {
-		return err
-	}
-	table, err := q.table(db.Long, now)
-	if err := cmp.Or(err, format.Check()); err != nil {
-		return err
-	}
-	if err := audit.Log(ctx, db, by, entry); err != nil {
-		return err
-	}
-	table.About = export.About(by.Email, now, q)
-	return table.Write(ctx, format, out)
+	return audit.ExportTable(ctx, db, by, authz.ExportAudit, audit.ExportReport, q, format, out, func() (export.Table, error) {
+		return q.table(db.Long, db.Now().In(zone))
+	})
 }

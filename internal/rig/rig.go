@@ -49,7 +49,7 @@ type Rig struct {
 	stop func() error
 }
 
-// Start serves on the listener. Of the settings it keeps only the public URL, the zone, the keys and sign-in: providers,
+// Start serves on the listener. Of the settings it keeps only the public URL, the zone, the keys, sign-in, the rate and metrics: providers,
 // the receiver and the mail server are always the sandbox, on loopback.
 func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys sandbox.Keys, settings app.Parts) (*Rig, error) {
 	r := &Rig{DB: db, Clock: new(Clock), URL: settings.PublicURL}
@@ -67,7 +67,8 @@ func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys san
 	r.SandboxURL = "http://" + loopback.Addr().String()
 
 	r.Parts, err = app.Load(config.Config{
-		PublicURL: settings.PublicURL, Zone: settings.Zone, KeyDir: settings.KeyDir, OIDC: settings.OIDC, SignIn: cmp.Or(settings.SignIn, config.WithoutSecondFactor()),
+		PublicURL: settings.PublicURL, Zone: settings.Zone, KeyDir: settings.KeyDir, OIDC: settings.OIDC, ProviderRate: settings.ProviderRate, MetricsToken: settings.MetricsToken,
+		SignIn: cmp.Or(settings.SignIn, config.WithoutSecondFactor()),
 		Alipay: config.Alipay{
 			AppID: sandbox.AppID, SellerID: sandbox.SellerID, Gateway: r.SandboxURL + "/gateway.do",
 			PrivateKeyFile: keys.MerchantPrivateFile, PublicKeyFile: keys.AlipayPublicFile,

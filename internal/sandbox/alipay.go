@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/url"
 	"reflect"
@@ -31,7 +32,8 @@ type Trade struct {
 	NotifyURL, ReturnURL    string
 	Expires, PaidAt         time.Time
 	// Refunds holds each refund in fen, by its request number.
-	Refunds map[string]int64
+	Refunds    map[string]int64
+	RefundedAt map[string]time.Time
 }
 
 // Alipay is a stand-in gateway and cashier.
@@ -85,6 +87,12 @@ func (a *Alipay) change(outTradeNo string, edit func(*Trade) error) (Trade, erro
 		trade.Status = "TRADE_CLOSED"
 	}
 	err := edit(trade)
+	for no := range trade.Refunds {
+		if _, earlier := before.Refunds[no]; !earlier {
+			trade.RefundedAt = maps.Collect(maps.All(trade.RefundedAt))
+			trade.RefundedAt[no] = a.now()
+		}
+	}
 	if trade.Status != "" && trade.TradeNo == "" {
 		trade.TradeNo = fmt.Sprintf("%s22001%015d", a.now().In(chinaTime).Format("20060102"), rand.Int64N(1e15))
 	}

@@ -19,6 +19,7 @@ type business struct {
 	TimeExpire   string `json:"time_expire"`
 	OutRequestNo string `json:"out_request_no"`
 	RefundAmount string `json:"refund_amount"`
+	BillDate     string `json:"bill_date"`
 	Extend       struct {
 		Term string `json:"hb_fq_num"`
 	} `json:"extend_params"`
@@ -39,6 +40,7 @@ type result struct {
 	OutRequestNo string `json:"out_request_no,omitempty"`
 	RefundAmount string `json:"refund_amount,omitempty"`
 	RefundStatus string `json:"refund_status,omitempty"`
+	BillURL      string `json:"bill_download_url,omitempty"`
 	BuyerLogon   string `json:"buyer_logon_id,omitempty"`
 }
 
@@ -73,7 +75,9 @@ func (a *Alipay) gateway(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	answer := result{Code: "20000", Msg: "Service Currently Unavailable", SubCode: "isp.unknow-error", SubMsg: "系统繁忙"}
-	if !faults.Busy {
+	if !faults.Busy && method == "alipay.data.dataservice.bill.downloadurl.query" {
+		answer = a.billAddress(r.Host, content.BillDate)
+	} else if !faults.Busy {
 		answer = a.answer(method, content, faults)
 	}
 	if answer.FundChange == "Y" {

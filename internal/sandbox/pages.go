@@ -41,6 +41,9 @@ func (s World) SetFaults(faults Faults) {
 func (s World) Routes() *http.ServeMux {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/gateway.do", s.Alipay.gateway)
+	routes.HandleFunc("GET /bills/{day}", func(w http.ResponseWriter, r *http.Request) {
+		_, _ = w.Write(Zipped(s.Alipay.Bill(r.PathValue("day")).Text()))
+	})
 	routes.HandleFunc("/psp/", s.Swedbank.api)
 	routes.Handle("POST /webhook", s.Merchant)
 	routes.HandleFunc("POST /cashier/{no}", s.Alipay.act)

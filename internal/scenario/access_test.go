@@ -53,7 +53,9 @@ const (
 )
 
 var adminActions = strings.Fields(`invite change-role disable-staff enable-staff reset-second-factor reset-password
-	create-api-key revoke-api-key put-product set-rules erase-buyer`)
+	create-api-key revoke-api-key put-product set-rules erase-buyer bulk-run`)
+
+const overseers = "lead auditor"
 
 // A route that is missing here fails the test.
 var allowed = map[string]string{
@@ -85,6 +87,12 @@ var allowed = map[string]string{
 	"POST /approvals/{id}/approve": "lead", "POST /approvals/{id}/reject": "lead",
 	"POST /approvals/{id}/withdraw": "", // Only its requester, who is none of these.
 
+	"GET /health": overseers, "GET /health/alerts": overseers, "POST /health/alerts": "lead", "GET /health/troubled": overseers, "GET /health/troubled/export": overseers,
+	"GET /incidents": readers, "GET /incidents/{id}": readers, "GET /incidents/new": "lead", "GET /incidents/{id}/edit": "lead", "POST /incidents": "lead", "POST /incidents/{id}": "lead",
+	"GET /incidents/runs": overseers, "GET /incidents/runs/{id}": overseers, "GET /incidents/runs/{id}/export": overseers,
+	"GET /incidents/runs/new": "lead", "POST /incidents/runs": "lead", "POST /incidents/runs/{id}": "lead", "POST /incidents/runs/{id}/{move}": "lead",
+	"GET /reconciliation": overseers, "POST /reconciliation": "lead", "GET /reconciliation/{id}": overseers, "GET /reconciliation/{id}/export": overseers,
+
 	"GET /audit": "auditor", "GET /audit/export": "auditor", "GET /admin": "admin",
 	"GET /admin/keys": "admin", "GET /admin/products": "admin", "GET /admin/rules": "admin",
 	"POST /approvals/{id}": "", // Only the admin who asked, and this request is about an order.
@@ -111,6 +119,9 @@ func TestEveryRoleAgainstEveryRoute(t *testing.T) {
 		}
 		if strings.HasPrefix(pattern, "/admin/actions/") {
 			who, listed = "admin", true
+		}
+		if pattern == "/admin/actions/bulk-run" {
+			who = "lead"
 		}
 		if !listed {
 			t.Errorf("%s is not in the table", route)

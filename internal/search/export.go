@@ -1,7 +1,6 @@
 package search
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"time"
@@ -25,22 +24,11 @@ var orderColumns = []export.Column{
 
 // Export streams the orders that match, oldest first. It is itself logged.
 func Export(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *time.Location, format export.Format, out io.Writer) error {
-	entry := audit.ExportEntry(audit.ExportOrders, format, f)
-	if err := audit.Require(ctx, db, by, authz.ExportOrders, entry); err != nil {
-		return err
-	}
 	query := db.Long.NewSelect().Table("orders").Order("created_at", "id").TableExpr(`LATERAL (
 		SELECT sum(p.amount) FILTER (WHERE p.state = 'succeeded') AS received, sum(p.refunded) AS refunded,
 			min(p.provider) FILTER (WHERE p.payment_no = paid_by) AS provider, min(p.trade_no) FILTER (WHERE p.payment_no = paid_by) AS trade_no
 		FROM payment_rows p WHERE p.order_id = orders.id) paid`)
-	if f.WithCase {
-		query.Where("id IN (SELECT order_id FROM cases WHERE closed_at IS NULL)")
-	}
-	if err := cmp.Or(format.Check(), f.restrict(ctx, db, query, zone)); err != nil {
-		return err
-	}
-	if err := audit.Log(ctx, db, by, entry); err != nil {
-		return err
-	}
-	return export.Table{Columns: orderColumns, Query: query, Zone: zone, About: export.About(by.Email, db.Now().In(zone), f)}.Write(ctx, format, out)
+	return audit.ExportTable(ctx, db, by, authz.ExportOrders, audit.ExportOrders, f, format, out, func() (export.Table, error) {
+		return export.Table{Columns: orderColumns, Query: query, Zone: zone}, f.whole(ctx, db, query, zone)
+	})
 }

@@ -47,7 +47,16 @@ type Filter struct {
 	Amount string `json:"amount,omitempty"`
 	Around string `json:"around,omitempty"`
 	// WithCase keeps the orders that have an open case.
-	WithCase bool `json:"open_case,omitempty"`
+	WithCase bool   `json:"open_case,omitempty"`
+	Provider string `json:"provider,omitempty"`
+	// Cause names one of the Backlogs.
+	Cause string `json:"cause,omitempty"`
+	// Signal keeps the orders for which the health page counted it, from Since up to Until.
+	Signal string `json:"signal,omitempty"`
+	Since  string `json:"since,omitempty"`
+	Until  string `json:"until,omitempty"`
+	// Incident keeps the orders that it affects.
+	Incident int64 `json:"incident,omitempty"`
 }
 
 // restrict applies all of the filter but WithCase to a query on the table orders.
@@ -56,7 +65,7 @@ func (f Filter) restrict(ctx context.Context, db *postgres.DB, query *bun.Select
 	if days.Restrict(query, "created_at"); f.UserID != "" {
 		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
 	}
-	return cmp.Or(err, f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State))
+	return cmp.Or(err, f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State), f.restrictTrouble(query, zone))
 }
 
 // Orders gives a page of orders, newest first.

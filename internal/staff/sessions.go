@@ -13,6 +13,7 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/postgres"
+	"paydesk/internal/webhook"
 )
 
 const (
@@ -32,6 +33,8 @@ type Session struct {
 	// Waiting counts other people's pending requests, up to 99.
 	Waiting int    `json:"waiting"`
 	Views   []View `json:"views"`
+	// Alerts are those that are firing.
+	Alerts []webhook.Alert `json:"alerts"`
 }
 
 // Sessions are scs sessions in PostgreSQL.

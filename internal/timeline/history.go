@@ -14,6 +14,7 @@ import (
 	"paydesk/internal/cases"
 	"paydesk/internal/fault"
 	"paydesk/internal/inbox"
+	"paydesk/internal/incident"
 	"paydesk/internal/ledger"
 	"paydesk/internal/notify"
 	"paydesk/internal/order"
@@ -36,6 +37,8 @@ type History struct {
 	Messages   []notify.Status   `json:"messages"`
 	Runbooks   cases.Runbooks    `json:"runbooks"`
 	Waiting    []Waiting         `json:"waiting"`
+	// Incident is the newest that affects the order, or nil.
+	Incident *incident.Incident `json:"incident"`
 	// Events run newest first.
 	Events []order.Event `json:"events"`
 	// Older is the event to read on from, or 0 at the start of the history.

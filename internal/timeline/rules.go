@@ -67,6 +67,8 @@ var rules = []rule{
 	{name: "unspent", tone: Warn, applies: both(hasCase(order.CasePaidTwice, order.CaseMismatch), func(h History) bool { return h.Order.Extra() > 0 }),
 		reply: "checking", action: "refund", support: with(paidEvents, order.PaymentMismatch), sum: (*order.Order).Extra},
 
+	{name: "bill_differs", tone: Warn, applies: hasCase(order.CaseBillDiffers), reply: "checking", action: "dismiss", target: caseOf(order.CaseBillDiffers),
+		support: with(paidEvents, order.CaseOpened)},
 	{name: "refunded_outside", tone: Warn, applies: both(hasCase(order.CaseRefundedOutside), anyRefunded), reply: "refunded", action: "dismiss",
 		target:  caseOf(order.CaseRefundedOutside),
 		support: with(paidEvents, order.PaymentRefundedOutside), sum: refunded},
@@ -83,6 +85,8 @@ var rules = []rule{
 
 	{name: "delivered_mismatch", tone: Warn, applies: both(inState(order.Paid), hasCase(order.CaseMismatch)), reply: "checking", action: "requery",
 		support: with(deliveredEvents, order.PaymentMismatch), words: whyMismatched},
+	{name: "paid_elsewhere", tone: Good, applies: both(inState(order.Paid), func(h History) bool { return len(h.Order.Deliveries) == 0 }), reply: "paid_elsewhere",
+		support: with(paidEvents, order.OrderImported)},
 	{name: "bought_twice", tone: Warn, applies: boughtTwice, reply: "bought_twice", support: deliveredEvents,
 		words: func(h History, _ i18n.Locale) string { return h.Twin.No }},
 	{name: "delivered_late", tone: Good, applies: because(order.Late), reply: "delivered", support: deliveredEvents},

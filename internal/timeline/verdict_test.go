@@ -95,6 +95,9 @@ var examples = map[string]struct {
 	"delivered_late":             {[]change{paid, state(order.Paid, order.Late)}, "", "a query confirmed it", "account u1"},
 	"delivered_settled":          {[]change{paid, state(order.Paid, order.Settled)}, "", "a lead approved", "account u1"},
 
+	"paid_elsewhere": {[]change{paid, func(_ *History, o *order.Order) { o.Deliveries = nil }}, "", "old system", "received your payment"},
+	"bill_differs":   {[]change{paid, open(order.CaseBillDiffers)}, "/cases/7dismiss", "bill", "checking"},
+
 	"paid_late":         {[]change{state(order.Review, order.PaidLate), arrived}, "requery", "once a query agrees", "don't pay again"},
 	"paid_after_cancel": {[]change{state(order.Review, order.PaidAfterCancel), arrived}, "settle", "until staff act", "or your money back"},
 	"wrong_amount": {[]change{state(order.Review, order.Mismatched), payment(order.PaymentSucceeded, func(p *order.Payment) { p.Amount = 680 })},

@@ -41,16 +41,22 @@ type NewOrder struct {
 	Replaces *string `json:"replaces"`
 }
 
+// CheckUserID gives an Invalid fault for what cannot be one.
+func CheckUserID(id string) error {
+	err := fault.Line("user_id", id, 128)
+	if strings.Trim(id, ".") == "" || strings.TrimSpace(id) != id {
+		return cmp.Or(err, error(fault.Field("user_id", "user_id")))
+	}
+	return err
+}
+
 func (n NewOrder) check() error {
 	err := cmp.Or(
-		fault.Line("user_id", n.UserID, 128),
+		CheckUserID(n.UserID),
 		catalog.CheckIdentifier("sku", n.SKU),
 		fault.Range("expires_in", n.ExpiresIn, 1, maxExpiresIn),
 		fault.OptionalLine("return_url", n.ReturnURL, 2000),
 	)
-	if strings.Trim(n.UserID, ".") == "" || strings.TrimSpace(n.UserID) != n.UserID {
-		err = cmp.Or(err, error(fault.Field("user_id", "user_id")))
-	}
 	if n.OrderNo != "" {
 		err = cmp.Or(err, catalog.CheckIdentifier("order_no", n.OrderNo))
 	}

@@ -60,7 +60,7 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 		o.State = d.State
 		saveOrder(tx, o)
 		orderdb.Append(tx, o.ID, order.Event{
-			Kind: d.Event, Source: source, Actor: actor, PaymentNo: p.No, State: o.State,
+			Kind: d.Event, Mark: order.MarkStarted, Source: source, Actor: actor, PaymentNo: p.No, State: o.State,
 			Detail: order.Detail{Provider: p.Provider, Method: n.Method},
 		})
 		return s.outbox.Add(ctx, tx, jobs...)
@@ -129,7 +129,7 @@ func (s *Service) offering(method order.Method) (provider.Provider, provider.Off
 
 // boundProvider is the provider that knows the payment. Another account would wrongly say "not found".
 func (s *Service) boundProvider(p *order.Payment) provider.Provider {
-	if found := s.provider(p.Provider); found != nil && found.Account() == p.Account {
+	if found := s.provider(p.Provider); found != nil && (found.Account() == p.Account || p.Account == anyAccount) {
 		return found
 	}
 	return nil

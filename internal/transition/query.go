@@ -3,13 +3,14 @@ package transition
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 
+	"paydesk/internal/gate"
+	"paydesk/internal/incident"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
-	"paydesk/internal/provider"
 	"paydesk/internal/queue"
 )
 
@@ -29,7 +30,7 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 	queried := false
 	for _, r := range o.Refunds {
 		if !r.NextAt.IsZero() && !r.NextAt.After(s.db.Now()) {
-			if err := s.pushRefund(ctx, orderID, r.No, asker{}); err != nil {
+			if err := s.pushRefund(ctx, o, r, asker{}); err != nil {
 				return err
 			}
 		}
@@ -39,12 +40,15 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 			continue
 		}
 		queried = true
-		if err := s.watch(ctx, orderID, p.No); err != nil {
+		if err := s.watch(ctx, o, p); err != nil {
 			return err
 		}
 	}
 	if queried {
 		return nil
+	}
+	if paused, err := s.closingPaused(ctx, o); paused || err != nil {
+		return cmp.Or(err, s.putOff(ctx, o))
 	}
 	_, err = s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		outcome, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Expire, Source: order.FromTimer})
@@ -58,10 +62,19 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 
 // watch starts a payment that is queued, and otherwise queries it, and closes it if the order no longer wants it.
 // Of the workers that try at once, one gets the claim.
-func (s *Service) watch(ctx context.Context, orderID int64, paymentNo string) error {
-	var p order.Payment
+func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) error {
+	// The wait for a slot comes before the claim, whose times must be those of the call.
+	pass, err := s.gate.Enter(ctx, p.Provider, p.State == order.PaymentQueued)
+	if err != nil {
+		return s.heldBack(ctx, o, err)
+	}
+	paused, err := s.closingPaused(ctx, o)
+	if err != nil {
+		return err
+	}
 	var source order.Source
-	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+	paymentNo := p.No
+	o, err = s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
 		if d := order.Decide(chain, order.Evidence{Signal: order.Claim, PaymentNo: paymentNo}, tx.Now); d.Outcome == order.Applied {
 			stored := chain.Order.Payment(paymentNo)
 			if p, source = d.Payment, order.FromQuery; p.Sends > stored.Sends {
@@ -76,10 +89,32 @@ func (s *Service) watch(ctx context.Context, orderID int64, paymentNo string) er
 	if err != nil || source == "" {
 		return err
 	}
-	after, answer, err := s.ask(ctx, o, p, source, asker{})
-	if err == nil && stoppable(answer) && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
+	after, answer, err := s.ask(ctx, o, p, source, asker{pass: pass, closingPaused: paused})
+	if err == nil && !paused && stoppable(answer) && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
 		_, _, err = s.closeAtProvider(ctx, after, *after.Payment(p.No), asker{})
 	}
+	return err
+}
+
+// closingPaused reports whether an order's time is up, and an incident keeps it open.
+func (s *Service) closingPaused(ctx context.Context, o *order.Order) (bool, error) {
+	if !o.Closable() || s.db.Now().Before(o.ExpiresAt) {
+		return false, nil
+	}
+	return incident.PausesClosing(ctx, s.db, o.ID)
+}
+
+// heldBack puts the order's work off if the gate refused it, and otherwise gives the error.
+func (s *Service) heldBack(ctx context.Context, o *order.Order, err error) error {
+	if errors.Is(err, gate.ErrOpen) || errors.Is(err, gate.ErrBusy) {
+		return s.putOff(ctx, o)
+	}
+	return err
+}
+
+// putOff has the sweeper come back soon. It counts nothing, and tells the timeline nothing.
+func (s *Service) putOff(ctx context.Context, o *order.Order) error {
+	_, err := s.db.ExecContext(ctx, "UPDATE orders SET due_at = ? WHERE id = ? AND due_at IS NOT NULL", order.AfterOutage(o.No, s.db.Now()), o.ID)
 	return err
 }
 
@@ -93,7 +128,7 @@ func stoppable(answer order.Signal) bool {
 func (s *Service) Requery(ctx context.Context, o *order.Order, actor string) (order.Signal, error) {
 	for _, r := range o.Refunds {
 		if r.Unfinished() {
-			if err := s.pushRefund(ctx, o.ID, r.No, asker{actor: actor}); err != nil {
+			if err := s.pushRefund(ctx, o, r, asker{actor: actor}); err != nil {
 				return "", err
 			}
 		}
@@ -119,65 +154,4 @@ func (s *Service) Requery(ctx context.Context, o *order.Order, actor string) (or
 		}
 	}
 	return cmp.Or(answers...), nil
-}
-
-// asker is who a call to the provider is for. The zero value is the timer.
-type asker struct {
-	actor                string
-	cancelling, settling bool
-}
-
-// call makes the call that source names, about a payment or about one of its refunds.
-func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r *order.Refund, source order.Source, by asker) (e order.Evidence) {
-	askedAt := s.db.Now()
-	bound := s.boundProvider(p)
-	switch starter, starts := bound.(provider.Starter); {
-	case bound == nil:
-		e = order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No, Problem: "this server is not set up for the payment's merchant account"}
-	case source == order.FromStart && starts:
-		e = starter.Start(ctx, o, p, s.links(o, p))
-	case source == order.FromClose:
-		e = bound.Close(ctx, p)
-	case source == order.FromRefund:
-		e = bound.Refund(ctx, p, r)
-	case source == order.FromRefundQuery:
-		e = bound.QueryRefund(ctx, p, r)
-	default:
-		e = bound.Query(ctx, p)
-	}
-	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling = source, by.actor, askedAt, by.cancelling, by.settling
-	if e.Reference = cmp.Or(e.Reference, p.Reference); r != nil {
-		e.RefundNo = r.No
-	}
-	return e
-}
-
-// ask makes one call about a payment, a start, a query or a close, and applies the answer.
-func (s *Service) ask(ctx context.Context, o *order.Order, p order.Payment, source order.Source, by asker) (*order.Order, order.Signal, error) {
-	after, e, err := s.answered(ctx, o.ID, s.call(ctx, o, &p, nil, source, by))
-	return after, e.Signal, err
-}
-
-func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refund, source order.Source, by asker) (*order.Order, order.Evidence, error) {
-	return s.answered(ctx, o.ID, s.call(ctx, o, o.Payment(r.PaymentNo), r, source, by))
-}
-
-func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence) (*order.Order, order.Evidence, error) {
-	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
-		_, err := s.apply(ctx, tx, chain, e)
-		return err
-	})
-	if err != nil {
-		return nil, e, fmt.Errorf("record the %s of payment %s: %w", e.Source, e.PaymentNo, err)
-	}
-	return o, e, nil
-}
-
-func (s *Service) closeAtProvider(ctx context.Context, o *order.Order, p order.Payment, by asker) (*order.Order, order.Signal, error) {
-	after, answer, err := s.ask(ctx, o, p, order.FromClose, by)
-	if err != nil || answer != order.SaysUnknown {
-		return after, answer, err
-	}
-	// The buyer may have paid between our query and our close.
-	return s.ask(ctx, o, p, order.FromQuery, by)
 }

@@ -69,9 +69,12 @@ func saveRefund(tx *postgres.Tx, r *order.Refund) {
 
 // pushRefund makes one attempt at an unfinished refund. One that was sent before is looked up first, and
 // sent again, under the same number, only if the provider says that it has no such refund.
-func (s *Service) pushRefund(ctx context.Context, orderID int64, refundNo string, by asker) error {
-	claimed := false
-	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+func (s *Service) pushRefund(ctx context.Context, o *order.Order, unfinished order.Refund, by asker) (err error) {
+	if by.pass, err = s.gate.Enter(ctx, o.Payment(unfinished.PaymentNo).Provider, false); err != nil {
+		return s.heldBack(ctx, o, err)
+	}
+	claimed, refundNo := false, unfinished.No
+	o, err = s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
 		r := chain.Order.Refund(refundNo)
 		due := !r.NextAt.IsZero() && !r.NextAt.After(tx.Now)
 		byHand := by.actor != "" && r.Attempts > 0 && tx.Now.Sub(r.SentAt) >= order.RefundSettles
@@ -91,6 +94,7 @@ func (s *Service) pushRefund(ctx context.Context, orderID int64, refundNo string
 		if err != nil || e.Signal != order.SaysNotFound || after.Refund(refundNo).NextAt.IsZero() {
 			return err
 		}
+		by.pass = nil
 	}
 	_, _, err = s.askOfRefund(ctx, o, r, order.FromRefund, by)
 	return err

@@ -12,6 +12,7 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/cases"
 	"paydesk/internal/fulfillment"
+	"paydesk/internal/gate"
 	"paydesk/internal/inbox"
 	"paydesk/internal/notify"
 	"paydesk/internal/order"
@@ -27,13 +28,14 @@ type Service struct {
 	outbox     *queue.Outbox
 	messages   *notify.Service
 	providers  []provider.Provider
+	gate       *gate.Gate
 	publicURL  string
 	rejections *inbox.Recorder
 }
 
 // New makes the service. Links to us start with publicURL.
-func New(db *postgres.DB, outbox *queue.Outbox, messages *notify.Service, providers []provider.Provider, publicURL string) *Service {
-	return &Service{db: db, outbox: outbox, messages: messages, providers: providers, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
+func New(db *postgres.DB, outbox *queue.Outbox, messages *notify.Service, providers []provider.Provider, g *gate.Gate, publicURL string) *Service {
+	return &Service{db: db, outbox: outbox, messages: messages, providers: providers, gate: g, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
 }
 
 // Providers lists the providers that are set up.
@@ -51,6 +53,9 @@ func (s *Service) provider(name string) provider.Provider {
 // apply decides on evidence for a locked chain, writes the result, and updates the chain in memory.
 func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain, e order.Evidence) (order.Outcome, error) {
 	o := chain.Order
+	if p := o.Payment(e.PaymentNo); p != nil && p.Account == anyAccount && s.boundProvider(p) != nil {
+		p.Account = s.boundProvider(p).Account()
+	}
 	d := order.Decide(chain, e, tx.Now)
 	if d.Event == "" {
 		return d.Outcome, nil
@@ -91,7 +96,9 @@ var refundOutcomes = map[order.RefundState]audit.Outcome{order.RefundSucceeded: 
 
 // record writes a decision: its event, what it changed, and its case.
 func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision) {
-	orderdb.Append(tx, o.ID, eventFor(o, e, d))
+	event := eventFor(o, e, d)
+	event.Mark = d.Mark(o, e)
+	orderdb.Append(tx, o.ID, event)
 	changed := d.State != o.State || d.Outcome != order.Duplicate || e.Source != order.FromNotice || e.Signal == order.Hint
 	o.State, o.Reason = d.State, d.Reason
 	if e.Source == order.FromQuery {

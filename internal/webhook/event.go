@@ -8,17 +8,20 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// Event is the body of a webhook.
-type Event struct {
+// Event is the body of a webhook about an order.
+type Event = Envelope[Data]
+
+// Envelope is the body of any webhook.
+type Envelope[T any] struct {
 	Type      string    `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
 	// Sequence rises with each event of an order. A fulfillment has none.
 	Sequence int64 `json:"sequence,omitempty"`
-	Data     Data  `json:"data"`
+	Data     T     `json:"data"`
 }
 
 // Body is the event as it is signed and sent.
-func (e Event) Body() []byte { return []byte(postgres.JSON(e)) }
+func (e Envelope[T]) Body() []byte { return []byte(postgres.JSON(e)) }
 
 // Data is the order that an event is about.
 type Data struct {
@@ -44,4 +47,17 @@ type Standing struct {
 // About gives the parts of an order that never change once it is paid.
 func About(o *order.Order) Data {
 	return Data{OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Version: o.Version, Amount: o.Amount, PaymentNo: o.PaidBy, Replaces: o.Replaces}
+}
+
+// Alert is the data of an alert's two webhooks.
+type Alert struct {
+	ID       int64  `json:"id"`
+	Rule     string `json:"rule"`
+	Provider string `json:"provider"`
+	// Value is the figure at which it fired: a percentage or a count, as the rule has it.
+	Value      int64     `json:"value"`
+	Threshold  int64     `json:"threshold"`
+	FiredAt    time.Time `json:"fired_at"`
+	ResolvedAt time.Time `json:"resolved_at,omitzero"`
+	Text       string    `json:"text"`
 }

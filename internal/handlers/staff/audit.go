@@ -140,9 +140,9 @@ func (c *Console) checkpoint(v *visit) error {
 }
 
 // Who names an actor, who may be no person.
-func (a auditPage) Who(actor string) string {
-	if a.L.Has("actor." + actor) {
-		return a.L.T("actor." + actor)
+func (v *visit) Who(actor string) string {
+	if v.L.Has("actor." + actor) {
+		return v.L.T("actor." + actor)
 	}
 	return actor
 }

@@ -14,8 +14,10 @@ import (
 	"paydesk/internal/config"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
+	"paydesk/internal/health"
 	"paydesk/internal/i18n"
 	"paydesk/internal/postgres"
+	"paydesk/internal/reconcile"
 	"paydesk/internal/sso"
 	"paydesk/internal/staff"
 	"paydesk/internal/transition"
@@ -28,6 +30,8 @@ type Console struct {
 	Transitions *transition.Service
 	Actions     *action.Service
 	Sealer      *audit.Sealer
+	Monitor     *health.Monitor
+	Bills       *reconcile.Service
 	// SSO is nil if there is none.
 	SSO *sso.Provider
 	// Zone is for people who have not chosen their own.
@@ -74,6 +78,28 @@ func (c *Console) Mount(router *mux.Router) {
 	get("/runbooks/{kind}", c.runbook)
 	post("/runbooks/{kind}", c.saveRunbook)
 	get("/inbox", c.inbox)
+	get("/health", c.health)
+	get("/health/alerts", c.alerts)
+	post("/health/alerts", c.saveThresholds)
+	get("/health/troubled", c.troubled)
+	get("/health/troubled/export", c.exportTroubled)
+	get("/incidents", c.incidents)
+	get("/incidents/new", c.incidentForm)
+	post("/incidents", c.saveIncident)
+	get("/incidents/runs", c.runs)
+	get("/incidents/runs/new", c.runForm)
+	post("/incidents/runs", c.draftRun)
+	get("/incidents/runs/{id}", c.run)
+	post("/incidents/runs/{id}", c.requestRun)
+	get("/incidents/runs/{id}/export", c.exportRun)
+	post("/incidents/runs/{id}/{move}", c.steerRun)
+	get("/incidents/{id}", c.incident)
+	get("/incidents/{id}/edit", c.incidentForm)
+	post("/incidents/{id}", c.saveIncident)
+	get("/reconciliation", c.bills)
+	post("/reconciliation", c.uploadBill)
+	get("/reconciliation/{id}", c.bill)
+	get("/reconciliation/{id}/export", c.exportBill)
 	post("/views", c.saveView)
 	post("/views/delete", c.deleteView)
 	get("/approvals", c.approvals)

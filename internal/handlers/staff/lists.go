@@ -6,12 +6,15 @@ import (
 	"io"
 	"maps"
 	"net/url"
+	"slices"
+	"strings"
 
 	"paydesk/internal/authz"
 	"paydesk/internal/export"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/order"
+	"paydesk/internal/period"
 	"paydesk/internal/postgres"
 	"paydesk/internal/search"
 )
@@ -61,8 +64,44 @@ func (v *visit) orderFilter() search.Filter {
 	get := web.Filters(v.r)
 	return search.Filter{
 		State: order.State(get("state")), UserID: get("user"), From: get("from"), To: get("to"), WithCase: get("case") != "",
-		Amount: get("amount"), Around: get("around"),
+		Amount: get("amount"), Around: get("around"), Provider: get("provider"), Cause: get("cause"),
+		Signal: get("signal"), Since: get("since"), Until: get("until"), Incident: number(get("incident")),
 	}
+}
+
+// Narrowed says in words what the link from another page has added to the filter.
+func (v *visit) Narrowed() (parts []string) {
+	f := v.orderFilter()
+	if f.Incident != 0 {
+		parts = append(parts, v.L.T("incident.number", fmt.Sprint(f.Incident)))
+	}
+	for _, key := range []string{"provider." + f.Provider, "cause." + f.Cause, "signal." + f.Signal} {
+		if v.L.Has(key) {
+			parts = append(parts, v.L.T(key))
+		}
+	}
+	since, _ := period.Moment("since", f.Since, v.L.Zone)
+	if until, _ := period.Moment("until", f.Until, v.L.Zone); !since.IsZero() {
+		parts = append(parts, v.L.Time(since)+" – "+v.L.Time(until))
+	}
+	return parts
+}
+
+// Kept are the filters that the list's form has no field for.
+func (o ordersView) Kept() url.Values {
+	kept := o.r.URL.Query()
+	maps.DeleteFunc(kept, func(name string, _ []string) bool {
+		return !slices.Contains([]string{"state", "provider", "cause", "signal", "since", "until", "incident"}, name)
+	})
+	return kept
+}
+
+// WithQuery is a path with this page's filters.
+func (v *visit) WithQuery(path string) string {
+	query := v.r.URL.Query()
+	query.Del("before")
+	query.Del("lang")
+	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
 }
 
 func (c *Console) exportOrders(v *visit) error {

@@ -162,6 +162,8 @@ func (c *Console) home(v *visit) error {
 		return v.redirect("/admin")
 	case v.Me.Can(authz.ReadAudit):
 		return v.redirect("/audit")
+	case v.Me.Can(authz.Operate):
+		return v.redirect("/health")
 	}
 	return v.redirect("/orders")
 }

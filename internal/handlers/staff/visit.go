@@ -126,9 +126,12 @@ var sections = []struct {
 	needs []authz.Permission
 }{
 	{"/admin", "nav.admin", []authz.Permission{authz.Administer}},
+	{"/health", "nav.health", []authz.Permission{authz.ReadHealth}},
 	{"/orders", "nav.orders", readers},
 	{"/cases", "nav.cases", readers},
 	{"/approvals", "nav.approvals", []authz.Permission{authz.ReadOrders, authz.ReadChanges}},
+	{"/incidents", "nav.incidents", readers},
+	{"/reconciliation", "nav.reconciliation", []authz.Permission{authz.ReadHealth}},
 	{"/inbox", "nav.inbox", readers},
 	{"/audit", "nav.audit", []authz.Permission{authz.ReadAudit}},
 }
@@ -150,6 +153,10 @@ func (v *visit) Nav() (links []Link) {
 
 // MaySearch reports whether the search box is of any use to the reader.
 func (v *visit) MaySearch() bool { return v.Me.Can(authz.ReadOrders) }
+
+// MayOperate and MayReadHealth say which of the lead's pages to offer.
+func (v *visit) MayOperate() bool    { return v.Me.Can(authz.Operate) }
+func (v *visit) MayReadHealth() bool { return v.Me.Can(authz.ReadHealth) }
 
 // tabs are links to a section's pages, given as pairs of path and message.
 func (v *visit) tabs(pairs ...string) (links []Link) {

@@ -17,8 +17,19 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// MaxBody limits every request body. The longest real one, a form with 2,000 Chinese characters, is about 20 KB.
+// MaxBody limits a request body. The longest real one, a form with 2,000 Chinese characters, is about 20 KB.
 const MaxBody = 64 << 10
+
+// BodyLimit is MaxBody, but for the two forms that carry a file or a long list.
+func BodyLimit(path string) int64 {
+	switch path {
+	case "/reconciliation":
+		return 512<<20 + MaxBody
+	case "/incidents/runs":
+		return 2 << 20
+	}
+	return MaxBody
+}
 
 // RequestIDHeader names the reply header that matches a log line.
 const RequestIDHeader = "X-Request-Id"
@@ -33,7 +44,7 @@ var statuses = map[fault.Kind]int{
 // Explain gives what the caller may be told of an error, and the status. Anything but a fault is logged instead.
 func Explain(w http.ResponseWriter, r *http.Request, err error) (*fault.Error, int) {
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		err = fault.New(fault.TooLarge, "body_too_large", MaxBody>>10)
+		err = fault.New(fault.TooLarge, "body_too_large", BodyLimit(r.URL.Path)>>10)
 	}
 	if known := fault.From(err); known != nil {
 		return known, statuses[known.Kind]

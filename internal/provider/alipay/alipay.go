@@ -15,8 +15,10 @@ import (
 	"paydesk/internal/provider"
 )
 
+// Name is the provider's.
+const Name = "alipay"
+
 const (
-	name       = "alipay"
 	production = "https://openapi.alipay.com/gateway.do"
 	currency   = "CNY"
 	maxFen     = 100_000_000_00
@@ -33,6 +35,14 @@ type Client struct {
 }
 
 var _ provider.Provider = (*Client)(nil)
+
+// Origin needs only our own number of a payment.
+var Origin = provider.Origin{
+	Provider: Name, Currency: currency, Names: []string{Name, "支付宝", "ali", "alipaypage", "alipaywap", "alipaypc", "花呗"},
+	Adopt: func(number string) (method, tradeNo, reference string, reachable bool) {
+		return "page", number, "", true
+	},
+}
 
 // New checks the settings and loads the keys.
 func New(c config.Alipay) (*Client, error) {
@@ -57,7 +67,7 @@ func New(c config.Alipay) (*Client, error) {
 }
 
 // Name implements provider.Provider.
-func (*Client) Name() string { return name }
+func (*Client) Name() string { return Name }
 
 // Account implements provider.Provider.
 func (c *Client) Account() string { return account(c.appID, c.sellerID) }
@@ -71,7 +81,7 @@ func (*Client) Offers() (offers []provider.Offer) {
 		device provider.Device
 	}{{"page", provider.Computer}, {"wap", provider.Phone}} {
 		for _, term := range []int{0, 3, 6, 12} {
-			offers = append(offers, provider.Offer{Method: order.Method{Provider: name, Name: cashier.name, Instalments: term}, Only: cashier.device})
+			offers = append(offers, provider.Offer{Method: order.Method{Provider: Name, Name: cashier.name, Instalments: term}, Only: cashier.device})
 		}
 	}
 	return offers
@@ -80,7 +90,7 @@ func (*Client) Offers() (offers []provider.Offer) {
 // Accept implements provider.Provider.
 func (*Client) Accept(amount money.Amount) error {
 	if amount.Currency != currency || amount.Minor > maxFen {
-		return fault.Field("provider", "amount_not_accepted", name, amount.String(), money.Amount{Minor: maxFen, Currency: currency}.String())
+		return fault.Field("provider", "amount_not_accepted", Name, amount.String(), money.Amount{Minor: maxFen, Currency: currency}.String())
 	}
 	return nil
 }

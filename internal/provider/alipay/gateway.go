@@ -52,7 +52,7 @@ func (c *Client) Close(ctx context.Context, p *order.Payment) order.Evidence {
 
 // call gives the reply only if it is signed and about this payment. The evidence says not found or unknown.
 func (c *Client) call(ctx context.Context, method string, p *order.Payment, content any) (url.Values, order.Evidence) {
-	e := order.Evidence{Signal: order.SaysUnknown, Provider: name, Account: c.Account(), PaymentNo: p.No}
+	e := order.Evidence{Signal: order.SaysUnknown, Provider: Name, Account: c.Account(), PaymentNo: p.No}
 	body, err := c.post(ctx, method, content)
 	if err != nil {
 		e.Problem = outbound.Describe(err)

@@ -22,7 +22,7 @@ func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 		return order.Evidence{}, provider.Rejection{Reason: reason, PaymentNo: provider.Clean(fields.Get("out_trade_no")), Digest: digest(fields, body)}
 	}
 	e := order.Evidence{
-		Provider: name, Account: account(fields.Get("app_id"), fields.Get("seller_id")),
+		Provider: Name, Account: account(fields.Get("app_id"), fields.Get("seller_id")),
 		PaymentNo: provider.Clean(fields.Get("out_trade_no")), Digest: digest(fields, body),
 	}
 	readTrade(fields, &e)

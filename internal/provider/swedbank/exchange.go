@@ -116,7 +116,7 @@ func refused(err error) bool {
 }
 
 func (x exchange) says(signal order.Signal, code string) order.Evidence {
-	return order.Evidence{Signal: signal, Provider: name, Account: x.payeeID, PaymentNo: x.p.No, Code: provider.Clean(code), NeverPaid: true}
+	return order.Evidence{Signal: signal, Provider: Name, Account: x.payeeID, PaymentNo: x.p.No, Code: provider.Clean(code), NeverPaid: true}
 }
 
 func (x exchange) unknown(err error) order.Evidence {

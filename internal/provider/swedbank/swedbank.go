@@ -25,8 +25,10 @@ import (
 	"paydesk/internal/provider"
 )
 
+// Name is the provider's.
+const Name = "swedbank"
+
 const (
-	name       = "swedbank"
 	production = "https://api.payex.com"
 	currency   = "SEK"
 	// The methods.
@@ -42,6 +44,23 @@ type Client struct {
 
 var _ provider.Starter = (*Client)(nil)
 
+// Origin needs Swedbank Pay's own id of a payment, since nothing can be looked up by ours.
+var Origin = provider.Origin{
+	Provider: Name, Currency: currency, Names: []string{Name, "swedbankpay", "swish", "payex"},
+	Adopt: func(number string) (method, tradeNo, reference string, reachable bool) {
+		match := paymentID.FindStringSubmatch(number)
+		switch {
+		case match == nil:
+			return direct, number, "", false
+		case match[1] == "paymentorders":
+			return hosted, "", number, true
+		}
+		return direct, "", number, true
+	},
+}
+
+var paymentID = regexp.MustCompile(`^/psp/(paymentorders|swish/payments)/[\w-]+$`)
+
 // New checks the settings.
 func New(c config.Swedbank) (*Client, error) {
 	if err := config.Require("Swedbank Pay", "CONSOLE_SWEDBANK_", map[string]string{"TOKEN": c.Token, "PAYEE_ID": c.PayeeID}); err != nil {
@@ -55,7 +74,7 @@ func New(c config.Swedbank) (*Client, error) {
 }
 
 // Name implements provider.Provider.
-func (*Client) Name() string { return name }
+func (*Client) Name() string { return Name }
 
 // Account implements provider.Provider.
 func (c *Client) Account() string { return c.payeeID }
@@ -63,8 +82,8 @@ func (c *Client) Account() string { return c.payeeID }
 // Offers implements provider.Provider.
 func (*Client) Offers() []provider.Offer {
 	return []provider.Offer{
-		{Method: order.Method{Provider: name, Name: direct}, ReadPhone: readPhone},
-		{Method: order.Method{Provider: name, Name: hosted}},
+		{Method: order.Method{Provider: Name, Name: direct}, ReadPhone: readPhone},
+		{Method: order.Method{Provider: Name, Name: hosted}},
 	}
 }
 
@@ -93,7 +112,7 @@ func readPhone(typed string) (string, error) {
 // Accept implements provider.Provider.
 func (*Client) Accept(amount money.Amount) error {
 	if amount.Currency != currency {
-		return fault.Field("provider", "currency_not_accepted", name, amount.String(), currency)
+		return fault.Field("provider", "currency_not_accepted", Name, amount.String(), currency)
 	}
 	return nil
 }
@@ -174,7 +193,7 @@ func (x exchange) stop(a api) order.Evidence {
 func (*Client) ReadNotice(body []byte) (order.Evidence, error) {
 	var named struct{ Payment, Transaction, PaymentOrder struct{ ID string } }
 	_ = json.Unmarshal(body, &named) // The ids are only for the record.
-	return order.Evidence{Signal: order.Hint, Provider: name, Digest: digest(
+	return order.Evidence{Signal: order.Hint, Provider: Name, Digest: digest(
 		"id", cmp.Or(named.Payment.ID, named.PaymentOrder.ID), "transaction", named.Transaction.ID, "sha256", fmt.Sprintf("%x", sha256.Sum256(body)),
 	)}, nil
 }

@@ -67,6 +67,7 @@ BEGIN
     'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
       FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.state = 'pending'
         AND r.order_id = ANY (ARRAY(SELECT id FROM orders WHERE first_id = coalesce(o.first_id, o.id)) || coalesce(o.first_id, o.id))),
+    'incident', (SELECT to_json(i) FROM incidents i WHERE i.id = (SELECT max(incident_id) FROM incident_orders WHERE order_id = o.id)),
     'events', (SELECT json_agg(e) FROM (
       SELECT id, case_id, at, kind, source, actor, code, payment_no, state, detail FROM events
       WHERE order_id = o.id AND id < before_event ORDER BY id DESC LIMIT most) e))
@@ -80,6 +81,7 @@ BEGIN
   SELECT s.id, s.email, s.role, s.time_zone, s.disabled, s.epoch, s.totp_secret <> '' AS has_factor, s.password_hash <> '' AS has_password,
     l.token_hash, l.factor, l.expires_at, l.seen_at, date_part('epoch', now() - l.verified_at) AS since_verified,
     (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
+    (SELECT json_agg(a ORDER BY a.id) FROM alerts a WHERE a.resolved_at IS NULL) AS alerts,
     (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
   INTO found_login FROM sessions l JOIN staff s ON s.id = l.staff_id AND s.epoch = l.epoch
   WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > now() AND l.seen_at > now() - idle;
@@ -157,7 +159,7 @@ END $$;
 -- The earliest time at which the sweeper has anything to do.
 CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests),
+  RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests), (SELECT min(due_at) FROM runs), (SELECT min(due_at) FROM differences),
     (SELECT min((SELECT min(due_at) FROM messages WHERE channel = c)) FROM unnest('{webhook,mail}'::text[]) c),
     (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook}'::text[]) k));
 END $$;

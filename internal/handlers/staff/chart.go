@@ -1,0 +1,60 @@
+package staff
+
+import (
+	"fmt"
+	"html/template"
+	"strings"
+
+	"paydesk/internal/health"
+	"paydesk/internal/i18n"
+)
+
+// chart is one figure of one provider. Its total and each of its bars link to the orders behind them.
+type chart struct {
+	Name, Total, Link string
+	// Peak is the height of the chart, and From and To are its ends.
+	Peak, From, To string
+	Bars           template.HTML
+}
+
+// The drawing is stretched to its box, so a step is 10 wide.
+const chartHeight = 40
+
+func draw(l i18n.Locale, s health.Series, provider string, f health.Figure) chart {
+	shown := func(value, sample int64) string {
+		switch {
+		case f.Of == nil:
+			return l.Number(value)
+		case sample == 0:
+			return "–"
+		}
+		return fmt.Sprint(value, "%")
+	}
+	layout := "15:04"
+	if s.Until().Sub(s.Since).Hours() > 1 {
+		layout = "01-02 15:04"
+	}
+	label := func(step int) string { return s.Start(step).In(l.Zone).Format(layout) }
+	// A low ceiling would make one event look like a flood.
+	peak := int64(5)
+	for step := range s.Steps {
+		value, _ := f.Value(s.At(provider, step))
+		if peak = max(peak, value); f.Of != nil {
+			peak = 100
+		}
+	}
+	var bars strings.Builder
+	fmt.Fprintf(&bars, `<svg viewBox="0 0 %d %d" preserveAspectRatio="none" aria-hidden="true">`, 10*s.Steps, chartHeight)
+	for step := range s.Steps {
+		if value, sample := f.Value(s.At(provider, step)); sample > 0 {
+			height := max(1, value*chartHeight/peak)
+			fmt.Fprintf(&bars, `<a href="%s" tabindex="-1"><title>%s · %s</title><path d="M%d 0h10v%dh-10z"/><rect x="%d" y="%d" width="8" height="%d"/></a>`,
+				template.HTMLEscapeString(ordersWith(f.Signal, provider, s.Start(step), s.Start(step+1))), label(step), shown(value, sample),
+				10*step, chartHeight, 10*step+1, chartHeight-height, height)
+		}
+	}
+	return chart{
+		Name: f.Name, Total: shown(f.Value(s.Total(provider))), Link: ordersWith(f.Signal, provider, s.Since, s.Until()),
+		Peak: shown(peak, 1), From: label(0), To: label(s.Steps), Bars: template.HTML(bars.String() + "</svg>"),
+	}
+}

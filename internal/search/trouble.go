@@ -1,0 +1,75 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"paydesk/internal/fault"
+	"paydesk/internal/period"
+	"paydesk/internal/postgres"
+)
+
+// Backlog is one cause for which orders are unfinished. Where is its condition on the table orders.
+type Backlog struct{ Cause, Where string }
+
+// Backlogs are counted on the health page, and listed here.
+var Backlogs = []Backlog{
+	{"paying", "state = 'paying'"},
+	{"query_failing", "id IN (SELECT order_id FROM payments WHERE state IN ('queued', 'processing', 'unknown') AND unknowns > 0)"},
+	{"review", "state = 'review'"},
+	{"undelivered", "id IN (SELECT order_id FROM deliveries WHERE state IN ('pending', 'failed'))"},
+	{"refunding", "id IN (SELECT order_id FROM refunds WHERE state IN ('pending', 'unknown'))"},
+}
+
+// Signals are what orders can be listed by. Each stands for one or more of those that the function signals gives.
+var Signals = map[string][]string{
+	"paid": {"paid"}, "lingering": {"lingering"}, "timed_out": {"timed_out"}, "rejected": {"rejected"}, "query_failed": {"query_failed"},
+	"delivery_failed": {"delivery_failed"}, "by_query": {"by_query"}, "paid_twice": {"paid_twice"}, "left": {"timed_out", "unpaid"},
+}
+
+func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) error {
+	if f.Incident != 0 {
+		query.Where("id IN (SELECT order_id FROM incident_orders WHERE incident_id = ?0) AND created_at >= (SELECT starts_at FROM incidents WHERE id = ?0)", f.Incident)
+	}
+	if i := slices.IndexFunc(Backlogs, func(b Backlog) bool { return b.Cause == f.Cause }); i >= 0 {
+		query.Where(Backlogs[i].Where)
+	} else if f.Cause != "" {
+		return fault.New(fault.Invalid, "filter", "cause")
+	}
+	if f.Signal == "" {
+		if f.Provider != "" {
+			query.Where("EXISTS (SELECT FROM payments WHERE order_id = orders.id AND provider = ?)", strings.ToLower(f.Provider))
+		}
+		return nil
+	}
+	since, sinceErr := period.Moment("since", f.Since, zone)
+	until, untilErr := period.Moment("until", f.Until, zone)
+	if Signals[f.Signal] == nil || since.IsZero() || until.IsZero() {
+		return cmp.Or(sinceErr, untilErr, error(fault.New(fault.Invalid, "filter", "signal")))
+	}
+	query.Where("id IN (SELECT order_id FROM signals(?0, ?1) WHERE signal IN (?2) AND ?3 IN ('', provider))", since, until, bun.List(Signals[f.Signal]), f.Provider)
+	return nil
+}
+
+// whole is restrict, with WithCase, for a query that reads every match.
+func (f Filter) whole(ctx context.Context, db *postgres.DB, query *bun.SelectQuery, zone *time.Location) error {
+	if f.WithCase {
+		query.Where("id IN (SELECT order_id FROM cases WHERE closed_at IS NULL)")
+	}
+	return f.restrict(ctx, db, query, zone)
+}
+
+// IDs gives up to limit orders that match. It checks no permission.
+func IDs(ctx context.Context, db *postgres.DB, f Filter, zone *time.Location, limit int) (ids []int64, err error) {
+	query := db.NewSelect().Table("orders").Column("id").Limit(int64(limit))
+	if err := f.whole(ctx, db, query, zone); err != nil {
+		return nil, err
+	}
+	err = db.Read(ctx, &ids, "SELECT to_json(ARRAY(?))", query)
+	return ids, err
+}

@@ -1,0 +1,108 @@
+package transition
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"paydesk/internal/gate"
+	"paydesk/internal/order"
+	"paydesk/internal/postgres"
+	"paydesk/internal/provider"
+)
+
+// asker is who a call to the provider is for. The zero value is the timer.
+type asker struct {
+	actor                               string
+	cancelling, settling, closingPaused bool
+	// pass is set if the call has been through the gate already.
+	pass *gate.Pass
+}
+
+// call makes the call that source names, about a payment or about one of its refunds.
+func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r *order.Refund, source order.Source, by asker) order.Evidence {
+	e := order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No}
+	bound := s.boundProvider(p)
+	var err error
+	if bound != nil && by.pass == nil {
+		// A refund that is claimed must not wait long.
+		by.pass, err = s.gate.Enter(ctx, p.Provider, source == order.FromRefund)
+	}
+	askedAt := s.db.Now()
+	switch {
+	case bound == nil:
+		e.Problem = "this server is not set up for the payment's merchant account"
+	case err != nil:
+		e.Problem, e.Outage, e.HeldBack, e.Unsent = err.Error(), true, true, source == order.FromRefund
+	default:
+		e = s.send(ctx, bound, o, p, r, source)
+		e.Outage = s.report(ctx, by.pass, source, e)
+	}
+	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling, e.ClosingPaused = source, by.actor, askedAt, by.cancelling, by.settling, by.closingPaused
+	if e.Reference = cmp.Or(e.Reference, p.Reference); r != nil {
+		e.RefundNo = r.No
+	}
+	return e
+}
+
+func (s *Service) send(ctx context.Context, to provider.Provider, o *order.Order, p *order.Payment, r *order.Refund, source order.Source) order.Evidence {
+	switch starter, starts := to.(provider.Starter); {
+	case source == order.FromStart && starts:
+		return starter.Start(ctx, o, p, s.links(o, p))
+	case source == order.FromClose:
+		return to.Close(ctx, p)
+	case source == order.FromRefund:
+		return to.Refund(ctx, p, r)
+	case source == order.FromRefundQuery:
+		return to.QueryRefund(ctx, p, r)
+	}
+	return to.Query(ctx, p)
+}
+
+// report tells the breaker how a call went, and says whether this is an outage. A healthy provider may
+// leave a close or a refund unknown, and an adapter may say unsent or closed without calling, so those tell it nothing.
+func (s *Service) report(ctx context.Context, pass *gate.Pass, source order.Source, e order.Evidence) (outage bool) {
+	var err error
+	switch {
+	case ctx.Err() != nil, source == order.FromClose, e.Signal == order.SaysUnsent:
+	case e.Signal != order.SaysUnknown:
+		err = s.gate.Answered(ctx, pass)
+	case source == order.FromQuery || source == order.FromStart:
+		outage, err = s.gate.Failed(ctx, pass, e.PaymentNo)
+	}
+	if err != nil {
+		slog.ErrorContext(ctx, "the circuit breaker was not updated", "error", err)
+	}
+	return outage
+}
+
+// ask makes one call about a payment, a start, a query or a close, and applies the answer.
+func (s *Service) ask(ctx context.Context, o *order.Order, p order.Payment, source order.Source, by asker) (*order.Order, order.Signal, error) {
+	after, e, err := s.answered(ctx, o.ID, s.call(ctx, o, &p, nil, source, by))
+	return after, e.Signal, err
+}
+
+func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refund, source order.Source, by asker) (*order.Order, order.Evidence, error) {
+	return s.answered(ctx, o.ID, s.call(ctx, o, o.Payment(r.PaymentNo), r, source, by))
+}
+
+func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence) (*order.Order, order.Evidence, error) {
+	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
+		_, err := s.apply(ctx, tx, chain, e)
+		return err
+	})
+	if err != nil {
+		return nil, e, fmt.Errorf("record the %s of payment %s: %w", e.Source, e.PaymentNo, err)
+	}
+	return o, e, nil
+}
+
+func (s *Service) closeAtProvider(ctx context.Context, o *order.Order, p order.Payment, by asker) (*order.Order, order.Signal, error) {
+	after, answer, err := s.ask(ctx, o, p, order.FromClose, by)
+	if err != nil || answer != order.SaysUnknown {
+		return after, answer, err
+	}
+	// The buyer may have paid between our query and our close.
+	return s.ask(ctx, o, p, order.FromQuery, by)
+}
