@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -27,10 +28,11 @@ import (
 )
 
 var (
-	orders  = flag.Int("orders", 100_000, "paid orders to load, with 8 events and an audit entry each, and a user for every 5")
-	notices = flag.Int("notices", 12_000, "notices to send, each for an unpaid order of its own")
-	seconds = flag.Int("seconds", 5, "length of each pass")
-	keep    = flag.String("dir", "", "keep the database in this folder, and reuse it")
+	orders     = flag.Int("orders", 100_000, "paid orders to load, with 8 events and an audit entry each, and a user for every 5")
+	notices    = flag.Int("notices", 12_000, "notices to send, each for an unpaid order of its own")
+	seconds    = flag.Int("seconds", 5, "length of each pass")
+	operations = flag.Bool("operations", false, "in place of the pages, time an import and a bill of so many orders, and a bulk run that is killed halfway")
+	keep       = flag.String("dir", "", "keep the database in this folder, and reuse it")
 )
 
 func must[T any](value T, err error) T {
@@ -60,29 +62,45 @@ func main() {
 	ok(db.Migrate(ctx, migrations.Files))
 
 	keys := must(sandbox.NewKeys(dir))
+	if *operations {
+		leadsDay(ctx, db, dir, database.URL, keys)
+		return
+	}
 	load(ctx, db, dir, keys)
 	signed, unpaidPrefix := signNotices(ctx, db, keys)
-	site, server := serve(ctx, dir, database.URL, keys)
-	defer func() { ok(server.Process.Signal(os.Interrupt)); ok(server.Wait()) }()
+	site, server := serve(ctx, dir, install(ctx, dir, database.URL, sandboxAt(ctx, sandbox.New(keys, time.Now)), keys), "--no-workers")
+	defer stop(server)
 	site.DB = db
 	ok(site.CreateKey(ctx, "bench"))
 	report(ctx, site, signed, unpaidPrefix)
-	timeCommands(ctx, dir, server.Env)
+	key, _ := runCommand(ctx, dir, server.Env, "audit pubkey")
+	ok(os.WriteFile(filepath.Join(dir, "key.pub"), []byte(key), 0o600))
+	// The first has next to nothing to do, so it shows the memory that the others start from.
+	timeCommands(ctx, dir, server.Env, "audit export --order O1 --output one.csv", "audit export --output audit.csv", "audit export --output audit.jsonl",
+		"audit export --output audit.xlsx", "audit verify --key key.pub audit.jsonl", "orders export --output orders.csv", "check")
 }
 
-func serve(ctx context.Context, dir, databaseURL string, keys sandbox.Keys) (*rig.Rig, *exec.Cmd) {
-	binary := filepath.Join(dir, "console")
-	ok(exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/console").Run())
-	free := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	ok(free.Close())
-	server := exec.CommandContext(ctx, binary, "serve", "--no-workers")
-	server.Env = []string{
-		"CONSOLE_DATABASE_URL=" + databaseURL, "CONSOLE_LISTEN=" + free.Addr().String(), "CONSOLE_ALIPAY_GATEWAY=http://" + free.Addr().String(),
-		"CONSOLE_KEY_DIR=" + dir, "CONSOLE_REQUIRE_2FA=false",
+// install builds the binary, and gives its settings.
+func install(ctx context.Context, dir, databaseURL, gateway string, keys sandbox.Keys) []string {
+	ok(exec.CommandContext(ctx, "go", "build", "-o", filepath.Join(dir, "console"), "./cmd/console").Run())
+	return []string{
+		"CONSOLE_DATABASE_URL=" + databaseURL, "CONSOLE_ALIPAY_GATEWAY=" + gateway, "CONSOLE_KEY_DIR=" + dir, "CONSOLE_REQUIRE_2FA=false",
 		"CONSOLE_ALIPAY_APP_ID=" + sandbox.AppID, "CONSOLE_ALIPAY_SELLER_ID=" + sandbox.SellerID,
 		"CONSOLE_ALIPAY_PRIVATE_KEY_FILE=" + keys.MerchantPrivateFile, "CONSOLE_ALIPAY_PUBLIC_KEY_FILE=" + keys.AlipayPublicFile,
 	}
-	server.Stderr = must(os.Create(filepath.Join(dir, "server.log")))
+}
+
+func stop(server *exec.Cmd) {
+	ok(server.Process.Signal(os.Interrupt))
+	ok(server.Wait())
+}
+
+func serve(ctx context.Context, dir string, settings []string, flags ...string) (*rig.Rig, *exec.Cmd) {
+	free := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
+	ok(free.Close())
+	server := exec.CommandContext(ctx, filepath.Join(dir, "console"), append([]string{"serve"}, flags...)...)
+	server.Env = append(slices.Clone(settings), "CONSOLE_LISTEN="+free.Addr().String())
+	server.Stderr = must(os.OpenFile(filepath.Join(dir, "server.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600))
 	ok(server.Start())
 	site := &rig.Rig{URL: "http://" + free.Addr().String()}
 	for range 100 {

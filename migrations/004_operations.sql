@@ -54,6 +54,8 @@ RETURNS TABLE (signal text, provider text, at timestamptz, order_id bigint, copi
   UNION ALL SELECT 'lingering', provider, at + '5 min', order_id, 1 FROM events e WHERE mark = 'started' AND at >= since - interval '5 min' AND at < until - interval '5 min'
     AND NOT EXISTS (SELECT FROM events WHERE order_id = e.order_id AND id > e.id AND payment_no = e.payment_no AND at <= e.at + '5 min'
       AND mark IN ('paid', 'timed_out', 'ended', 'paid_twice') OFFSET 0)
+  UNION ALL SELECT 'left', provider, at, order_id, 1 FROM events e WHERE mark IN ('timed_out', 'unpaid') AND at >= since AND at < until
+    AND (SELECT reason = 'expired' FROM orders WHERE id = e.order_id)
   UNION ALL SELECT 'rejected', provider, minute, order_id, copies FROM rejection_counts WHERE minute >= since AND minute < until
 $$;
 
@@ -115,9 +117,9 @@ CREATE INDEX run_items_waiting ON run_items (run_id, order_id) WHERE skipped = '
 CREATE TRIGGER frozen BEFORE DELETE OR UPDATE OF run_id, order_id, params, facts ON run_items EXECUTE FUNCTION refuse_change();
 
 CREATE VIEW run_results AS
-SELECT i.run_id, i.order_id, i.request_id, coalesce(nullif(i.skipped, ''), r.result, '') AS result,
-  CASE WHEN i.skipped <> '' OR r.state = 'void' THEN 'skipped' WHEN r.state IN ('done', 'failed') THEN r.state ELSE 'waiting' END AS state
-FROM run_items i LEFT JOIN requests r ON r.id = i.request_id;
+SELECT i.run_id, i.order_id, i.request_id, i.params, coalesce(nullif(i.skipped, ''), 'refund_' || f.state, r.result, '') AS result,
+  CASE WHEN i.skipped <> '' OR r.state = 'void' THEN 'skipped' WHEN f.state = 'failed' THEN 'failed' WHEN r.state IN ('done', 'failed') THEN r.state ELSE 'waiting' END AS state
+FROM run_items i LEFT JOIN requests r ON r.id = i.request_id LEFT JOIN refunds f ON f.request_id = r.id;
 
 CREATE TABLE goodwill (
   incident_id bigint NOT NULL REFERENCES incidents,

@@ -67,6 +67,7 @@ BEGIN
     'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
       FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.state = 'pending'
         AND r.order_id = ANY (ARRAY(SELECT id FROM orders WHERE first_id = coalesce(o.first_id, o.id)) || coalesce(o.first_id, o.id))),
+    'outage', o.state <> 'paid' AND EXISTS (SELECT FROM payments JOIN gates USING (provider) WHERE order_id = o.id AND probe_at IS NOT NULL),
     'incident', (SELECT to_json(i) FROM incidents i WHERE i.id = (SELECT max(incident_id) FROM incident_orders WHERE order_id = o.id)),
     'events', (SELECT json_agg(e) FROM (
       SELECT id, case_id, at, kind, source, actor, code, payment_no, state, detail FROM events

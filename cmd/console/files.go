@@ -94,8 +94,11 @@ func importOrders(ctx context.Context, command *cli.Command, settings config.Con
 	if total > 0 {
 		fmt.Printf("Times with no zone were read as %s. %s\n", zone, unpaid)
 	}
-	if result.New[order.Paying] > 0 && len(paydesk.Jobs.Transitions.Providers()) == 0 {
-		fmt.Println("No provider is set up here. The server needs one to settle the paying orders.")
+	if result.Unused != nil {
+		fmt.Printf("Columns that were not read: %q\n", result.Unused)
+	}
+	if result.NoProvider {
+		fmt.Println("There is no provider column, so orders in CNY count as Alipay's, and in SEK as Swedbank Pay's.")
 	}
 	return nil
 }

@@ -81,6 +81,13 @@ func (r Run) Effects(l *i18n.Language) []string {
 	if s.Refund != nil {
 		effects = append(effects, l.T("run.refunds", l.Sums(s.Refund)))
 	}
+	leftOut := s.Unknown
+	for _, count := range s.Skipped {
+		leftOut += count
+	}
+	if leftOut > 0 {
+		effects = append(effects, l.T("run.others", leftOut))
+	}
 	if r.Trial {
 		effects = append(effects, l.T("run.trial_first", trialSize))
 	}

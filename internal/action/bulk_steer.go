@@ -13,6 +13,7 @@ import (
 	"paydesk/internal/authz"
 	"paydesk/internal/export"
 	"paydesk/internal/fault"
+	"paydesk/internal/money"
 	"paydesk/internal/postgres"
 	"paydesk/internal/staff"
 )
@@ -61,11 +62,11 @@ func (s *Service) Steer(ctx context.Context, by authz.Actor, id int64, name stri
 			due = tx.Now
 		}
 		if name == "retry" {
-			tx.Write("UPDATE run_items i SET request_id = NULL FROM requests r WHERE i.run_id = ? AND r.id = i.request_id AND r.state = 'failed'", id)
+			tx.Write("UPDATE run_items SET request_id = NULL WHERE run_id = ?0 AND order_id IN (SELECT order_id FROM run_results WHERE run_id = ?0 AND state = 'failed')", id)
 		}
 		// Only going on past the trial ends it: a retry from there tries the same few again.
 		tx.Write("UPDATE runs SET state = ?, why = ?, due_at = ?, trial = ? WHERE id = ?",
-			move.to, when(move.to == Paused, "pause"), postgres.Time(due), run.Trial && (name != "resume" || run.Why == "pause"), id)
+			move.to, when(move.to == Paused, "pause"), postgres.Time(due), run.Trial && (name != "resume" || run.Why != "trial"), id)
 		entry.Message = "run_why." + name
 		audit.Record(tx, by, entry)
 		return nil
@@ -90,7 +91,9 @@ type Outcome struct {
 	OrderID int64  `json:"order_id"`
 	OrderNo string `json:"order_no"`
 	UserID  string `json:"user_id"`
-	State   string `json:"state"`
+	// Amount is what the run refunds of the order, or else its price.
+	money.Amount
+	State string `json:"state"`
 	// Result names the message that says more, if there is any.
 	Result    string `json:"result"`
 	RequestID int64  `json:"request_id"`
@@ -99,7 +102,8 @@ type Outcome struct {
 // Moves lists those that make sense now.
 func (p Progress) Moves() []Move {
 	return slices.DeleteFunc(slices.Clone(moves), func(m Move) bool {
-		return !slices.Contains(m.from, p.State) || (m.Name == "retry" && p.Counts["failed"] == 0)
+		return !slices.Contains(m.from, p.State) || (m.Name == "retry" && p.Counts["failed"] == 0) ||
+			(m.Name == "resume" && p.Counts["failed"] > 0 && p.Counts["waiting"] == 0)
 	})
 }
 
@@ -114,7 +118,7 @@ func (s *Service) Progress(ctx context.Context, by authz.Actor, id int64, state 
 	err = s.db.Read(ctx, &p, `SELECT json_build_object(
 		'request', (SELECT to_json(x) FROM (`+selectRequests+` WHERE r.target <> '' AND r.target = ?1 AND r.action = ?5 ORDER BY r.state = 'done' DESC, r.id DESC LIMIT 1) x),
 		'counts', (SELECT json_object_agg(state, n) FROM (SELECT state, count(*) AS n FROM run_results WHERE run_id = ?0 GROUP BY 1) c),
-		'items', (SELECT json_agg(i ORDER BY order_id) FROM (SELECT r.*, o.order_no, o.user_id FROM (
+		'items', (SELECT json_agg(i ORDER BY order_id) FROM (SELECT r.*, o.order_no, o.user_id, o.currency, coalesce((params->'money'->>'amount')::bigint, o.amount) AS amount FROM (
 			SELECT * FROM run_results WHERE run_id = ?0 AND ?2 IN ('', state) AND order_id > ?3 ORDER BY order_id LIMIT ?4) r JOIN orders o ON o.id = r.order_id) i))`,
 		id, runTarget(id), state, after.ID, postgres.PageSize+1, BulkRun)
 	if err != nil {

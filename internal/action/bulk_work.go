@@ -12,13 +12,14 @@ import (
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/incident"
+	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 )
 
 const (
 	trialSize = 20
-	// A run takes its orders in batches, a few at once, and pauses after a batch with so many failures.
+	// A run takes its orders in batches, a few at once, and pauses once a batch has so many failures.
 	batchSize, atOnceInRun, tooManyFailures = 50, 8, 10
 	// runLease is short, since two workers on one run do no harm. A job starts no new batch after runStint.
 	runLease, runStint = 20 * time.Second, 10 * time.Second
@@ -71,19 +72,27 @@ func (s *Service) workBatch(ctx context.Context, id int64) (more bool, err error
 	group.SetLimit(atOnceInRun)
 	for _, orderID := range next.Waiting {
 		group.Go(func() error {
-			r, err := s.begin(ctx, next.Run, approval, orderID)
-			if r != nil && err == nil {
-				if r, err = s.run(ctx, authz.System, r); err == nil && r.State == Failed {
-					failures.Add(1)
-				}
+			failed, err := s.take(ctx, next.Run, approval, orderID)
+			if failed && failures.Add(1) == tooManyFailures {
+				// The rest of the batch then finds the run paused. Failures may be timeouts that outlast the job.
+				return s.db.InTx(context.WithoutCancel(ctx), func(tx *postgres.Tx) error { return halt(context.WithoutCancel(ctx), tx, id, Paused, "many_errors") })
 			}
 			return err
 		})
 	}
-	if err := group.Wait(); err != nil || failures.Load() < tooManyFailures {
-		return true, err
+	return true, group.Wait()
+}
+
+// take runs the action on one order. A refund that the provider has not confirmed counts as a failure.
+func (s *Service) take(ctx context.Context, run Run, approval *Request, orderID int64) (failed bool, err error) {
+	r, err := s.begin(ctx, run, approval, orderID)
+	if r == nil || err != nil {
+		return false, err
 	}
-	return false, s.db.InTx(ctx, func(tx *postgres.Tx) error { return halt(ctx, tx, id, Paused, "many_errors") })
+	if r, err = s.run(ctx, authz.System, r); err == nil && r.Params.PaymentNo != "" {
+		r, err = readRequest(ctx, s.db, r.ID)
+	}
+	return err == nil && (r.State == Failed || (r.Refund != "" && r.Refund != order.RefundSucceeded)), err
 }
 
 // windUp is for a run with no order left to begin, or none left in its trial.
@@ -170,15 +179,12 @@ func (s *Service) begin(ctx context.Context, run Run, approval *Request, orderID
 // objectsInRun names why the order is skipped, or else claims its goodwill, if it is to have any.
 func (st *step) objectsInRun(ctx context.Context, run Run) (string, error) {
 	r := st.request
-	if st.def == compensate {
-		// Goodwill is for having been affected, so it stands if the order was repaired meanwhile.
-		granted := r.Facts.Granted
-		r.Facts = st.def.restsOn(st.subject)
-		r.Facts.Granted = granted
-	}
 	why, err := st.recheck(ctx)
 	if why = cmp.Or(why, st.def.offer(st.subject).Blocked); why != "" || err != nil || st.def != compensate {
 		return why, err
+	}
+	if st.def.restsOn(st.subject).Granted != r.Facts.Granted {
+		return "compensated_since", nil
 	}
 	return incident.ClaimGoodwill(ctx, st.tx, run.IncidentID, run.ID, r.UserID, r.Params.Credits)
 }

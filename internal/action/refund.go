@@ -22,7 +22,7 @@ var refund = &definition{
 		if payments := s.RefundablePayments(); len(payments) == 0 || slices.ContainsFunc(payments, s.Unconfirmed) {
 			return "nothing_refundable"
 		}
-		return ""
+		return when(s.RefundablePayments()[0].Unreachable(), "unreachable")
 	},
 	fields: func(l i18n.Locale, s subject) []Field {
 		payments := s.RefundablePayments()

@@ -14,7 +14,7 @@ var requery = &definition{
 		if len(s.Payments) == 0 {
 			return "no_payment"
 		}
-		return ""
+		return when(len(s.Payments) == 1 && s.Payments[0].Unreachable(), "unreachable")
 	},
 	effects: func(l i18n.Locale, _ subject, _ Params) []string {
 		return []string{l.T("effect.requery"), l.T("effect.never_charges")}

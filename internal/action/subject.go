@@ -145,6 +145,8 @@ func (def *definition) objection(s subject, r *Request) (why string) {
 	switch {
 	case def.restsOn == nil:
 		return ""
+	case r.RunID != 0 && r.Params.Credits > 0:
+		return "" // Goodwill is for having been affected, so it stands if the order is repaired meanwhile.
 	case def.objects != nil:
 		why = def.objects(s, r)
 	case def.blocked != nil:

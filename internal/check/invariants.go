@@ -116,7 +116,8 @@ var invariants = []invariant{
 	{4, "it is not what its bulk run was approved for", requests + `JOIN runs b ON b.id = r.run_id WHERE NOT EXISTS (
 		SELECT FROM requests a, run_items i WHERE a.id = b.request_id AND a.state = 'done' AND a.target = 'run ' || b.id AND b.action = r.action
 			AND (a.requester_id, a.decider_id) = (r.requester_id, r.decider_id) AND (i.run_id, i.order_id) = (b.id, r.order_id) AND i.params::text = r.params::text)`},
-	{2, "its bulk run took effect on it twice", orders + "JOIN requests r ON r.order_id = o.id WHERE r.run_id IS NOT NULL AND r.state = 'done' GROUP BY o.id, r.run_id HAVING count(*) > 1"},
+	{2, "its bulk run took effect on it twice", orders + `JOIN requests r ON r.order_id = o.id WHERE r.run_id IS NOT NULL AND r.state = 'done'
+		AND NOT EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state = 'failed') GROUP BY o.id, r.run_id HAVING count(*) > 1`},
 	{2, "its goodwill went twice to one user, or past its budget", `SELECT 'incident ' || i.id FROM incidents i JOIN runs b ON b.incident_id = i.id
 		JOIN requests r ON r.run_id = b.id AND r.action = 'compensate' AND r.state = 'done'
 		GROUP BY i.id HAVING count(*) > count(DISTINCT r.user_id) OR sum((r.params->>'credits')::bigint) > i.budget`},

@@ -16,7 +16,6 @@ import (
 	"paydesk/internal/money"
 	"paydesk/internal/period"
 	"paydesk/internal/postgres"
-	"paydesk/internal/search"
 )
 
 // Cause is why an order was troubled, and the search signal that lists such orders.
@@ -55,7 +54,7 @@ func troubled(db *bun.DB, p period.Period) *bun.SelectQuery {
 	var parts []string
 	for place, c := range Causes {
 		parts = append(parts, fmt.Sprintf(`SELECT %d AS place, '%s' AS cause, order_id, max(provider) AS provider, min(at) AS first_at FROM signals(?0, ?1)
-			WHERE signal IN ('%s') GROUP BY order_id`, place, c.Name, strings.Join(search.Signals[c.Signal], "', '")))
+			WHERE signal = '%s' GROUP BY order_id`, place, c.Name, c.Signal))
 	}
 	return db.NewSelect().TableExpr("("+strings.Join(parts, " UNION ALL ")+") t JOIN orders o ON o.id = t.order_id", p.Start, p.End)
 }

@@ -45,7 +45,7 @@ var otherNames = [columnCount]string{
 	state:        "订单状态 status orderstatus 状态 支付状态 交易状态 tradestatus",
 	createdAt:    "创建时间 下单时间 订单创建时间 createtime createdtime created gmtcreate",
 	sku:          "商品编号 商品编码 商品id",
-	providerName: "支付渠道 渠道 支付方式 支付平台",
+	providerName: "支付渠道 付款渠道 渠道 支付方式 付款方式 支付平台 支付类型 paymentprovider paychannel channel paymentmethod paymethod paytype gateway",
 	paymentNo:    "支付单号 支付编号 商户订单号 outtradeno",
 	tradeNo:      "渠道交易号 支付宝交易号 交易号 渠道流水号 第三方交易号 tradeno",
 	paidAt:       "支付时间 付款时间 paytime paidtime gmtpayment",
@@ -76,6 +76,16 @@ func (l layout) title(c column) string {
 	return fmt.Sprintf("%d (%s)", l.at[c], strings.TrimSpace(l.header[l.at[c]-1]))
 }
 
+// unused lists the columns that are not read.
+func (l layout) unused() (titles []string) {
+	for i, title := range l.header {
+		if !slices.Contains(l.at[:], i+1) && strings.TrimSpace(title) != "" {
+			titles = append(titles, title)
+		}
+	}
+	return titles
+}
+
 // findLayout reads cells as a header. missing lists the required columns that they lack.
 func findLayout(cells []string) (l layout, missing []string, err error) {
 	l.header = slices.Clone(cells)
@@ -93,7 +103,8 @@ func findLayout(cells []string) (l layout, missing []string, err error) {
 			}
 		}
 		if l.at[c] == 0 && c < sku {
-			missing = append(missing, columnNames[c])
+			chinese, _, _ := strings.Cut(otherNames[c], " ")
+			missing = append(missing, columnNames[c]+" ("+chinese+")")
 		}
 	}
 	if l.at[amount] != 0 && minorUnit.MatchString(fold(cells[l.at[amount]-1])) {

@@ -54,11 +54,18 @@ func (p Problems) Error() string {
 	return text.String()
 }
 
+// Result is what an import did, and what it assumed.
+type Result struct {
+	transition.ImportResult
+	Unused     []string
+	NoProvider bool
+}
+
 // Run imports all of a file, or nothing.
-func Run(ctx context.Context, db *postgres.DB, transitions *transition.Service, path string, o Options) (transition.ImportResult, error) {
+func Run(ctx context.Context, db *postgres.DB, transitions *transition.Service, path string, o Options) (Result, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return transition.ImportResult{}, err
+		return Result{}, err
 	}
 	defer func() { _ = file.Close() }()
 	r := &reader{Options: o, ctx: ctx, db: db, now: db.Now(), products: map[string]order.Product{}}
@@ -72,7 +79,7 @@ func Run(ctx context.Context, db *postgres.DB, transitions *transition.Service, 
 	if err == nil && result.Clashes != nil {
 		err = Problems(result.Clashes)
 	}
-	return result, err
+	return Result{ImportResult: result, Unused: r.layout.unused(), NoProvider: r.layout.at[providerName] == 0}, err
 }
 
 type reader struct {

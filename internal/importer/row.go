@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,8 +19,16 @@ import (
 	"paydesk/internal/transition"
 )
 
+// longestLink is how long after it was made a closed order might yet be paid.
+const longestLink = 16 * 24 * time.Hour
+
 // otherProvider stands for any that Paydesk does not speak to.
 const otherProvider = "other"
+
+// Orders at these must not be taken for the default provider's.
+var foreignProviders = map[string]bool{"微信": true, "微信支付": true, "wechat": true, "wechatpay": true, "wxpay": true, "weixin": true, "银联": true, "stripe": true, "paypal": true}
+
+var totalRow = regexp.MustCompile(`(?i)^\s*(合计|总计|total)`)
 
 // row reads one order, and adds what is wrong with it to the reader's problems.
 type row struct {
@@ -29,7 +38,7 @@ type row struct {
 	wrong  [columnCount]bool
 }
 
-// fill takes the row's cells, and is false for a row that holds no order: an empty one, or the header again.
+// fill takes the row's cells, and is false for a row that holds no order: an empty one, the header again, or a total.
 func (r *row) fill(cells []string) bool {
 	if !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }) || slices.Equal(cells, r.layout.header) {
 		return false
@@ -37,6 +46,14 @@ func (r *row) fill(cells []string) bool {
 	for c, at := range r.layout.at {
 		if at > 0 && at <= len(cells) {
 			r.cells[c] = plain(cells[at-1], column(c) >= sku)
+		}
+	}
+	if r.cells[userID] == "" && r.cells[state] == "" && slices.ContainsFunc(cells, func(cell string) bool { return totalRow.MatchString(cell) }) {
+		return false
+	}
+	for i, cell := range cells {
+		if r.layout.at[providerName] == 0 && foreignProviders[strings.ToLower(cell)] && !slices.Contains(r.layout.at[:], i+1) {
+			r.problems = append(r.problems, transition.Clash{Row: r.number, Column: strconv.Itoa(i + 1), Problem: cell + " looks like a provider; call this column provider (支付渠道)"})
 		}
 	}
 	if extra := cells[min(len(cells), len(r.layout.header)):]; !r.sheet.workbook && strings.TrimSpace(strings.Join(extra, "")) != "" {
@@ -68,10 +85,7 @@ func (r *row) order() (*transition.Imported, error) {
 		}
 	}
 	i := &transition.Imported{Row: r.number}
-	i.No, i.UserID, i.SKU, i.Name = r.identifier(orderNo), r.identifier(userID), r.cells[sku], r.cells[subject]
-	if strings.Count(i.Name, "\n") <= 3 { // More is the mark of a quote that swallowed rows.
-		i.Name = oneLine.Replace(i.Name)
-	}
+	i.No, i.UserID, i.SKU, i.Name = r.identifier(orderNo), r.identifier(userID), r.cells[sku], oneLine.Replace(r.cells[subject])
 	r.check(orderNo, catalog.CheckIdentifier("order_no", i.No))
 	r.check(userID, transition.CheckUserID(i.UserID))
 	r.check(subject, fault.Line("subject", i.Name, 256))
@@ -81,7 +95,7 @@ func (r *row) order() (*transition.Imported, error) {
 	stands, known := standings[r.cells[state]]
 	if !known {
 		if stands, known = standings[fold(r.cells[state])]; !known {
-			r.check(state, errors.New("it is not a known state, such as created, paying, paid, failed, closed, cancelled or refunded"))
+			r.check(state, errors.New("it is not a known state, such as created, paying, paid, failed, closed, cancelled or refunded (待支付, 支付中, 已支付, 支付失败, 已关闭, 已取消, 已退款)"))
 		}
 	}
 	i.State, i.Reason, i.CreatedAt, i.ExpiresAt = stands.state, stands.reason, r.time(createdAt), r.time(expiresAt)
@@ -103,11 +117,10 @@ var paymentStates = map[order.State]order.PaymentState{
 
 // payment gives the order the one payment that the provider knows by its payment_no, or else by the order's number.
 func (r *row) payment(i *transition.Imported, stands standing) {
-	p := order.Payment{No: r.identifier(paymentNo), TradeNo: r.identifier(tradeNo), State: paymentStates[i.State], Account: transition.NoAccount}
+	p := order.Payment{No: r.identifier(paymentNo), TradeNo: r.identifier(tradeNo), State: paymentStates[i.State], Account: order.NoAccount}
 	paid := r.time(paidAt)
-	if i.State == order.Created && p.No == "" && p.TradeNo == "" {
-		return
-	}
+	// Many shops call an order unpaid until its notice comes, so even that may have a payment under its number.
+	unstarted := i.State == order.Created && p.No == "" && p.TradeNo == ""
 	if p.No = cmp.Or(p.No, i.No); p.No != i.No {
 		r.check(paymentNo, catalog.CheckIdentifier("payment_no", p.No))
 	}
@@ -124,6 +137,8 @@ func (r *row) payment(i *transition.Imported, stands standing) {
 	switch {
 	case reachable:
 		p.Account = ""
+	case unstarted:
+		return
 	case !p.Live() || r.wrong[currency]:
 	case at >= 0 && r.Origins[at].Currency == i.Currency:
 		r.check(tradeNo, fmt.Errorf("an unfinished payment at %s needs its id there, such as /psp/swish/payments/…, or it could never be settled", p.Provider))
@@ -150,7 +165,7 @@ func (r *row) grants(i *transition.Imported) (err error) {
 		}
 		r.products[i.SKU] = product
 	}
-	if i.Version, i.Grants = product.Version, product.Grants; i.Version == 0 && i.State != order.Closed {
+	if i.Version, i.Grants = product.Version, product.Grants; i.Version == 0 && (i.Open() || r.now.Sub(i.CreatedAt) < longestLink) {
 		r.check(sku, errors.New("--deliver needs the SKU of a product in the catalog, to know what to deliver"))
 	}
 	return nil
@@ -173,7 +188,7 @@ func (r *row) amount() money.Amount {
 		price, err = money.ParseTyped(decimalComma.ReplaceAllString(text, "$1.$2"), code)
 	}
 	if err != nil || price.Minor == 0 || price.Minor > catalog.MaxAmount {
-		r.check(amount, fmt.Errorf("it is not an amount above zero in major units, such as %s", money.Amount{Minor: 1990, Currency: code}.Decimal()))
+		r.check(amount, fmt.Errorf("it is not an amount above zero in major units, with no more decimals than %s", money.Amount{Minor: 1990, Currency: code}.Decimal()))
 	}
 	return money.Amount{Minor: price.Minor, Currency: code}
 }

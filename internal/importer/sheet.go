@@ -90,7 +90,7 @@ func (s *search) in(rows sheet) (layout, bool, error) {
 	return layout{}, false, nil
 }
 
-const otherEncoding = "the text is not in the encoding that was given; for a file from Chinese Excel, use --encoding gbk"
+const otherEncoding = "the text is not in the encoding that was given; a file from Chinese Excel needs --encoding gbk, and one in UTF-8 needs none"
 
 func (s *search) failure() error {
 	switch {
@@ -103,7 +103,7 @@ func (s *search) failure() error {
 }
 
 func openText(file *counted, o Options) (sheet, layout, error) {
-	encoding, err := htmlindex.Get(o.Encoding)
+	encoding, err := htmlindex.Get(strings.NewReplacer("gbk", "gb18030", "gb2312", "gb18030").Replace(strings.ToLower(o.Encoding))) // It holds both.
 	if err != nil {
 		return sheet{}, layout{}, fmt.Errorf("%q is not a known encoding; try utf-8, gbk or utf-16le", o.Encoding)
 	}
@@ -119,6 +119,11 @@ func openText(file *counted, o Options) (sheet, layout, error) {
 				line, _ = records.FieldPos(0)
 			} else if !errors.Is(err, io.EOF) {
 				err = fmt.Errorf("the row after row %d cannot be read: %w", line, err)
+			}
+			for _, cell := range cells {
+				if strings.Contains(cell, "\n") && strings.Count(cell, string(separator)) >= len(cells)-1 {
+					err = fmt.Errorf("row %d has a quote that runs on into the next rows; a text that starts with a quote must itself be quoted", line)
+				}
 			}
 			return cells, line, err
 		}}

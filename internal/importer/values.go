@@ -84,10 +84,13 @@ func (r *row) time(c column) time.Time {
 	t, err := time.ParseInLocation(time.DateTime, text, r.Zone)
 	if err != nil && text != "" && text != "0" {
 		t, err = r.parseTime(money.Plain(text))
-		if err == nil && (t.Year() < 2000 || t.Year() > 2200) {
-			err = errors.New("it is not a time in this century")
-		}
 		r.check(c, err)
+	}
+	switch {
+	case err != nil || t.Year() <= 1970: // Databases write such years for no time at all.
+		return time.Time{}
+	case t.Year() < 2000 || t.Year() > 2200:
+		r.check(c, errors.New("it is not a time in this century"))
 	}
 	return t
 }

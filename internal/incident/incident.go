@@ -125,12 +125,25 @@ func read(ctx context.Context, db postgres.Reader, id int64, lock string) (i Inc
 	return i, err
 }
 
-// Get reads one for a person.
-func Get(ctx context.Context, db *postgres.DB, by authz.Actor, id int64) (Incident, error) {
+// Affected is an incident's orders in one state.
+type Affected struct {
+	State  string         `json:"state"`
+	Orders int64          `json:"orders"`
+	Money  []money.Amount `json:"money"`
+}
+
+// Get reads one for a person, and sums its orders.
+func Get(ctx context.Context, db *postgres.DB, by authz.Actor, id int64) (i Incident, affected []Affected, err error) {
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ViewIncidents}); err != nil {
-		return Incident{}, err
+		return i, nil, err
 	}
-	return Read(ctx, db, id)
+	if i, err = Read(ctx, db, id); err == nil {
+		err = db.Read(ctx, &affected, `SELECT coalesce(json_agg(a ORDER BY orders DESC), '[]') FROM (
+			SELECT state, sum(orders) AS orders, json_agg(json_build_object('amount', amount, 'currency', currency)) AS money FROM (
+				SELECT state, currency, count(*) AS orders, sum(amount) AS amount FROM orders WHERE created_at >= ?1
+					AND id IN (SELECT order_id FROM incident_orders WHERE incident_id = ?0) GROUP BY 1, 2) s GROUP BY state) a`, id, i.StartsAt)
+	}
+	return i, affected, err
 }
 
 // ToEdit gives what a form starts from: the incident, or with id 0 a new one that began an hour ago.

@@ -55,6 +55,6 @@ func (r *Runner) sweep(ctx context.Context) error {
 			}
 			due = append(due, jobs...)
 		}
-		return r.Outbox.Add(ctx, tx, due...)
+		return r.Outbox.AddBehind(ctx, tx, due...)
 	})
 }

@@ -82,6 +82,10 @@ func (d *decider) refundUnknown() {
 	if d.e.Unsent {
 		r.Unsent++
 	}
+	if d.e.Outage {
+		r.NextAt = AfterOutage(r.No, d.now)
+		return
+	}
 	if r.Attempts <= len(refundGaps) {
 		r.NextAt = d.now.Add(refundGaps[max(0, r.Attempts-1)])
 	}

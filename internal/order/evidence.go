@@ -94,6 +94,8 @@ type Evidence struct {
 	// Outage is set on an unknown answer that says nothing of this payment, since the provider is answering for none.
 	// HeldBack is set too if the call was never made.
 	Outage, HeldBack bool
+	// Reached is set on an unknown answer from a provider that is working, and could not say of this one payment.
+	Reached bool
 	// ClosingPaused is set while an incident keeps the order from closing by itself.
 	ClosingPaused bool
 

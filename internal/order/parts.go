@@ -74,6 +74,12 @@ type Payment struct {
 	NextQueryAt time.Time `json:"next_query_at"`
 }
 
+// NoAccount is that of an imported payment that its provider cannot be asked about.
+const NoAccount = "none"
+
+// Unreachable reports whether no call can be made about the payment.
+func (p *Payment) Unreachable() bool { return p.Account == NoAccount }
+
 // Live reports whether the payment's outcome is still open.
 func (p *Payment) Live() bool {
 	return p.State == PaymentQueued || p.State == PaymentProcessing || p.State == PaymentUnknown

@@ -137,13 +137,22 @@ func NewOutbox(db *postgres.DB) (*Outbox, error) {
 
 // Add inserts jobs in the transaction that needs them.
 func (o *Outbox) Add(ctx context.Context, tx *postgres.Tx, jobs ...Job) error {
+	return o.add(ctx, tx, 1, jobs)
+}
+
+// AddBehind is Add for timed work, which lets the jobs that a buyer has just caused go first.
+func (o *Outbox) AddBehind(ctx context.Context, tx *postgres.Tx, jobs ...Job) error {
+	return o.add(ctx, tx, 2, jobs)
+}
+
+func (o *Outbox) add(ctx context.Context, tx *postgres.Tx, priority int, jobs []Job) error {
 	if len(jobs) == 0 {
 		return nil
 	}
 	params := make([]river.InsertManyParams, len(jobs))
 	for i, job := range jobs {
 		// One attempt: retries follow our own schedule, through the sweeper.
-		params[i] = river.InsertManyParams{Args: job, InsertOpts: &river.InsertOpts{Queue: job.Queue(), MaxAttempts: 1}}
+		params[i] = river.InsertManyParams{Args: job, InsertOpts: &river.InsertOpts{Queue: job.Queue(), MaxAttempts: 1, Priority: priority}}
 	}
 	if _, err := o.client.InsertManyFastTx(ctx, tx.SQL(), params); err != nil {
 		return fmt.Errorf("queue %s: %w", jobs[0].Kind(), err)

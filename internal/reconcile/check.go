@@ -30,7 +30,8 @@ func ClaimDue(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, err
 func (s *Service) Check(ctx context.Context, job queue.Difference) error {
 	var b transition.Billed
 	err := s.DB.Read(ctx, &b, `UPDATE differences d SET attempts = attempts + 1, due_at = ? WHERE id = ? AND attempts = ? AND state = 'checking'
-		RETURNING to_jsonb(d) || jsonb_build_object('amount', theirs, 'foreign', (SELECT sum(theirs) FROM (SELECT DISTINCT refund_no, theirs FROM differences e
+		RETURNING to_jsonb(d) || jsonb_build_object('amount', theirs,
+			'counted', EXISTS (SELECT FROM events WHERE order_id = d.order_id AND kind = 'payment.refunded_outside' AND detail->>'refund_no' = d.refund_no), 'foreign', (SELECT sum(theirs) FROM (SELECT DISTINCT refund_no, theirs FROM differences e
 			WHERE e.payment_no = d.payment_no AND e.refund AND e.state <> 'left' AND NOT EXISTS (SELECT FROM refunds WHERE refund_no = e.refund_no)) f))`,
 		s.DB.Now().Add(queue.Lease), job.ID, job.Attempts)
 	if errors.Is(err, postgres.ErrNotFound) {

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
-	"paydesk/internal/transition"
 )
 
 // comparison sets the table listed against our records.
@@ -87,7 +87,7 @@ func (c comparison) run(ctx context.Context, tx *postgres.Tx) error {
 	default:
 		most = nil
 	}
-	tx.Write(findUnlisted, c.provider, since, until, low, high, c.account, transition.NoAccount)
+	tx.Write(findUnlisted, c.provider, since, until, low, high, c.account, order.NoAccount)
 	tx.Write(storeDifferences, c.id, c.provider, held, tx.Now.Add(c.wait), most, c.Since, c.Until, c.Others)
 	return nil
 }

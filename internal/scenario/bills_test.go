@@ -68,7 +68,7 @@ func TestBillsDifferencesAreRepairedOrBecomeCases(t *testing.T) {
 	bill := w.Alipay.Bill(day)
 	bill.Lines = slices.DeleteFunc(bill.Lines, func(l sandbox.BillLine) bool { return l.OutTradeNo == omittedPayment })
 	for i := range bill.Lines {
-		if bill.Lines[i].Subject = `a, "b`; bill.Lines[i].OutTradeNo == misprintedPayment {
+		if bill.Lines[i].Subject = `a,2027-01-01 起 "b`; bill.Lines[i].OutTradeNo == misprintedPayment {
 			bill.Lines[i].Fen = 680
 		}
 	}
@@ -102,6 +102,25 @@ func TestBillsDifferencesAreRepairedOrBecomeCases(t *testing.T) {
 	bill.Lines = bill.Lines[1:]
 	lead.reconcile("alipay", sandbox.GBK(bill.Text()))
 	w.is(omitted, "paid succeeded credits:delivered")
+}
+
+func TestRefundOnABillIsNotTakenForAnEarlierOne(t *testing.T) {
+	w := newWorld(t, rate(2000))
+	first := w.tomorrowAt("10:00:00")
+	lead := w.staff("lead")
+	lost, lostPayment := w.paid("u1", "credits")
+	heard, heardPayment := w.paid("u2", "credits")
+	w.ok(w.Alipay.RefundInPortal(lostPayment, "10.00"))
+	w.ok(w.Alipay.RefundInPortal(heardPayment, "10.00"))
+	day := w.tomorrowAt("10:00:00")
+	w.ok(w.Alipay.RefundInPortal(heardPayment, "8.00"))
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.ok(w.Alipay.RefundInPortal(lostPayment, "8.00"))
+	lead.reconcile("alipay", sandbox.GBK(w.Alipay.Bill(day).Text()))
+	w.is(lost, "paid succeeded credits:delivered case:bill_differs case:refunded_outside")
+	w.is(heard, "paid succeeded credits:delivered case:refunded_outside")
+	lead.reconcile("alipay", sandbox.GBK(w.Alipay.Bill(first).Text()))
+	equal(w, "with both days' bills", w.get(lost).Refunded, 1800)
 }
 
 func TestBillCutShortOrOversizedIsRefused(t *testing.T) {
@@ -190,7 +209,7 @@ func TestSwedbanksListIsMatchedByItsNumbers(t *testing.T) {
 		w.Clock.Now().UTC().Format(time.DateOnly), w.text("SELECT trade_no FROM payments"))
 	w.holds(words(lead.upload("swedbank", strings.Replace(list, "160.00", "161.00", 1)).Body), "SEK 161.00, but its rows come to SEK 160.00")
 	w.holds(words(lead.upload("swedbank", list[:len(list)-20]).Body), "cut short")
-	lead.sees(lead.reconcile("swedbank", list), "both sides 1 SEK 68.00", "Repaired")
+	lead.sees(lead.reconcile("swedbank", list), "both sides 1 SEK 68.00", "Became a case")
 	w.is(no, "paid succeeded credits:delivered case:refunded_outside")
 }
 

@@ -62,7 +62,7 @@ func TestBulkRunTriesTwentyStopsOnErrorsAndRetries(t *testing.T) {
 	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
 	lead.post(run + "/resume")
 	w.pass(time.Second)
-	equal(w, "in an outage", w.runState(run), "paused many_errors: 20 done 50 failed 20 waiting")
+	w.holds(w.runState(run), "paused many_errors: 20 done 1")
 	w.Alipay.SetFaults(sandbox.Faults{})
 	w.pass(10 * time.Second)
 	lead.act(late, "requery") // The first good answer closes the breaker.
@@ -122,6 +122,26 @@ func TestBulkRefundOfAPastedListChecksEachOrderAgain(t *testing.T) {
 	equal(w, "a second approval of it", lead.post(run, "reason", "again").Status, http.StatusConflict)
 	equal(w, "an empty list", lead.post("/incidents/runs", "action", "refund").Status, http.StatusBadRequest)
 	equal(w, "too long a list", lead.post("/incidents/runs", "list", strings.Repeat("x ", 70_000)).Status, http.StatusBadRequest)
+}
+
+func TestBulkRefundStopsWhenTheProviderRefuses(t *testing.T) {
+	w := newWorld(t, rate(2000))
+	lead, second := w.staff("lead"), w.staff("lead2")
+	for i := range 25 {
+		w.paid(fmt.Sprint("u", i), "credits")
+	}
+	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
+	run := lead.draft("state=paid", "action", "refund")
+	second.approve(lead.ask(run))
+	w.pass(time.Second)
+	w.holds(w.runState(run), "paused many_errors: 1", "waiting")
+	lead.sees(run+"?show=failed", "The money did not go back")
+	w.Alipay.SetFaults(sandbox.Faults{})
+	w.pass(5 * time.Second)
+	lead.post(run + "/retry")
+	w.pass(5 * time.Second)
+	equal(w, "the retry", w.runState(run), "done: 25 done")
+	equal(w, "refunded, and open cases", w.text("SELECT sum(amount) + (SELECT count(*) FROM cases WHERE closed_at IS NULL) FROM refunds WHERE state = 'succeeded'"), "170000")
 }
 
 func TestBulkRunStopsWhenItsApproverIsNoLongerALead(t *testing.T) {

@@ -39,32 +39,32 @@ func TestImportedOrdersAreSettledButDeliveredOnlyIfHandedOver(t *testing.T) {
 			handOver := func(o *importer.Options) { o.Deliver = deliver }
 			file, delivered := importHeader, map[bool]string{true: " credits:delivered"}[deliver]
 			for no, state := range map[string]string{
-				"paid": "paid", "noticed": "paying", "queried": "支付中", "early": "paying", "left": "paying", "fresh": "created", "late": "已关闭", "gone": "refunded", "declined": "failed",
+				"paid": "paid", "noticed": "paying", "queried": "支付中", "early": "paying", "left": "paying", "fresh": "created", "unpaid": "待支付", "late": "已关闭", "gone": "refunded", "declined": "failed",
 			} {
 				file += no + ",u1,积分包,68.00,CNY," + state + ",2026-12-30 10:00:00,credits\n"
 			}
 			notices := w.URL + "/callbacks/alipay"
 			w.ok(w.Alipay.PayElsewhere("early", "68.00", notices))
-			all := "map[closed:1 created:1 failed:1 paid:2 paying:4] 0"
+			all := "map[closed:1 created:2 failed:1 paid:2 paying:4] 0"
 			equal(w, "a dry run", w.imports(file, handOver, func(o *importer.Options) { o.DryRun = true })+w.text("SELECT count(*) FROM orders"), all+"0")
 			equal(w, "the import", w.imports(file, handOver), all)
 			equal(w, "messages", w.text("SELECT count(*) FROM messages"), "0")
-			for _, no := range []string{"paid", "noticed", "late"} {
+			for _, no := range []string{"paid", "noticed", "late", "unpaid"} {
 				w.ok(w.Alipay.PayElsewhere(no, "68.00", notices))
 			}
 			w.Alipay.SetFaults(sandbox.Faults{Drop: true})
 			w.ok(w.Alipay.PayElsewhere("queried", "68.00", notices))
 			w.pass(20 * time.Minute)
-			for _, no := range []string{"noticed", "queried", "early", "late"} {
+			for _, no := range []string{"noticed", "queried", "early", "late", "unpaid"} {
 				w.is(no, "paid succeeded"+delivered)
 			}
 			w.is("paid", "paid succeeded")
 			w.is("left", "closed closed")
-			w.is("fresh", "closed")
-			equal(w, "credits", w.credits("u1"), map[bool]int64{true: 4000}[deliver])
+			w.is("fresh", "closed closed")
+			equal(w, "credits", w.credits("u1"), map[bool]int64{true: 5000}[deliver])
 			equal(w, "open cases", w.text("SELECT count(*) FROM cases WHERE closed_at IS NULL"), "0")
 			before := w.text(everything)
-			equal(w, "a second time", w.imports(file, handOver)+w.text(everything), "map[] 9"+before)
+			equal(w, "a second time", w.imports(file, handOver)+w.text(everything), "map[] 10"+before)
 
 			agent, lead := w.staff("agent"), w.staff("lead")
 			agent.sees("/orders/paid", "Paid; the old system delivers it", "Imported from another system", "2026-12-30 10:00:00")
@@ -110,16 +110,21 @@ func TestImportNamesEachErrorAndLoadsNothing(t *testing.T) {
 		`row 3, column 1 (order_no): "2.02601E+17": a spreadsheet has rounded it`, "row 5, column 1 (order_no)", "row 5, column 4 (amount)", "row 5, column 6 (state)",
 		"row 5, column 7 (created_at)", "either way round", "row 6, column 2 (user_id)", "no such day", "row 6, column provider: Paydesk cannot ask", "row 7, column 9: the row has more cells")
 	for file, want := range map[string]string{
-		importHeader + good + good:                                     "row 3, column 1 (order_no): row 2 has the same",
-		importHeader + good + "taken,u1,x,1,CNY,paid,2026-01-02":       "row 3, column 4 (amount): an order with this number is here already",
-		importHeader + "202601022200149000,u1,x,1,CNY,paid,2026-01-02": "most long numbers",
-		importHeader + "s,u1,x,1,SEK,paying,2026-01-02":                "needs its id there",
-		"order_no,user_id,subject,amount,state\n":                      "lacks the columns currency, created_at",
-		strings.Replace(importHeader, "amount", "金额(分)", 1):            "minor units",
+		importHeader + good + good:                                                                             "row 3, column 1 (order_no): row 2 has the same",
+		importHeader + good + "taken,u1,x,1,CNY,paid,2026-01-02":                                               "row 3, column 4 (amount): an order with this number is here already",
+		importHeader + "202601022200149000,u1,x,1,CNY,paid,2026-01-02":                                         "most long numbers",
+		importHeader + "s,u1,x,1,SEK,paying,2026-01-02":                                                        "needs its id there",
+		"order_no,user_id,subject,amount,state\n":                                                              "lacks the columns currency (币种), created_at",
+		strings.Replace(importHeader, "sku", "方式", 1) + "a,u1,x,1,CNY,paid,2026-01-02,微信":                      "looks like a provider",
+		strings.Replace(importHeader, "amount", "金额(分)", 1):                                                    "minor units",
+		importHeader + "a,u1,\"VIP\" pack,1,CNY,closed,2026-01-02,\nb,u1,Pack \"Gold\",9,CNY,paid,2026-01-02,": "row 2 has a quote that runs on",
+		importHeader + "a,u1,x,1,CNY,paid,0001-01-01 00:00:00":                                                 "row 2, column 7",
 		"": "empty",
 	} {
 		w.holds(w.imports(file), want)
 	}
 	w.holds(w.imports(importHeader+"a,u1,x,1,CNY,paying,2026-01-02,unknown", func(o *importer.Options) { o.Deliver = true }), "row 2, column 8 (sku)")
 	equal(w, "orders", w.text("SELECT count(*) FROM orders"), "1")
+	equal(w, "another provider's", w.imports(strings.Replace(importHeader, "sku", "付款方式", 1)+"a,u1,x,1,CNY,paid,2026-01-02,微信\n合计,,,1"), "map[paid:1] 0")
+	w.staff("agent").sees("/orders/a/actions/refund", "cannot call the provider")
 }

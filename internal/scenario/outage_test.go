@@ -65,9 +65,10 @@ func TestOutageUsesUpNoQueriesAndAlertsOnce(t *testing.T) {
 	}
 	equal(w, "it shares the breaker", w.Alipay.Calls(query)-before <= 2, true)
 
+	agent.sees("/orders/"+orders[11], "The buyer may have paid", "The provider has stopped answering")
 	agent.sees("/orders", "Alipay: 100% of queries fail.")
 	equal(w, "the lead's home", lead.sentTo("/"), "/health")
-	lead.sees("/health", "Provider · in trouble", "Alipay has stopped answering", "Paying 12 CNY 816.00", "No worker has run yet")
+	lead.sees("/health", "Provider · in trouble", "Alipay has stopped answering", "Paying 12 CNY 816.00", "Queries failing 12", "No worker has run yet")
 	w.pass(0)
 	w.ok(w.Jobs.Monitor.Beat(w.ctx, "one"))
 	lead.sees("/health?span=week", "1 worker is running", "Still paying 100%")
@@ -90,6 +91,16 @@ func TestOutageUsesUpNoQueriesAndAlertsOnce(t *testing.T) {
 	equal(w, "the banner", strings.Contains(agent.get("/orders").Body, "queries fail"), false)
 	lead.sees("/health/alerts", "of queries fail", "Resolved")
 	lead.sees("/health", "Provider · fine", "Settled only by query 12")
+}
+
+func TestPaymentsThatTheProviderRefusesToDiscussAreNoOutage(t *testing.T) {
+	w := newWorld(t, rate(2000))
+	w.stuck(6)
+	w.Alipay.SetHook(func(method, _ string) string {
+		return w.Alipay.Reply(method, `{"code":"40004","sub_code":"ACQ.INVALID_PARAMETER"}`)
+	})
+	w.pass(4 * time.Minute)
+	equal(w, "cases", w.text("SELECT count(*) FROM cases"), "6")
 }
 
 func TestSmallHealthyShopRaisesNoAlert(t *testing.T) {
@@ -181,6 +192,7 @@ func TestIncidentPausesClosingForASetTime(t *testing.T) {
 	page := lead.declare("provider", "alipay", "paused_until", w.moment(10*time.Minute))
 	equal(w, "the form again", lead.declare("provider", "alipay"), page)
 	w.pass(8 * time.Minute)
+	agent.act(unopened, "requery")
 	w.is(unopened, "paying processing")
 	w.is(waiting, "paying processing")
 	w.is(unstarted, "closed")

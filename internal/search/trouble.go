@@ -20,17 +20,15 @@ type Backlog struct{ Cause, Where string }
 // Backlogs are counted on the health page, and listed here.
 var Backlogs = []Backlog{
 	{"paying", "state = 'paying'"},
-	{"query_failing", "id IN (SELECT order_id FROM payments WHERE state IN ('queued', 'processing', 'unknown') AND unknowns > 0)"},
+	{"query_failing", `id IN (SELECT order_id FROM payments WHERE state IN ('queued', 'processing', 'unknown')
+		AND (unknowns > 0 OR provider IN (SELECT provider FROM gates WHERE probe_at IS NOT NULL)))`},
 	{"review", "state = 'review'"},
 	{"undelivered", "id IN (SELECT order_id FROM deliveries WHERE state IN ('pending', 'failed'))"},
 	{"refunding", "id IN (SELECT order_id FROM refunds WHERE state IN ('pending', 'unknown'))"},
 }
 
-// Signals are what orders can be listed by. Each stands for one or more of those that the function signals gives.
-var Signals = map[string][]string{
-	"paid": {"paid"}, "lingering": {"lingering"}, "timed_out": {"timed_out"}, "rejected": {"rejected"}, "query_failed": {"query_failed"},
-	"delivery_failed": {"delivery_failed"}, "by_query": {"by_query"}, "paid_twice": {"paid_twice"}, "left": {"timed_out", "unpaid"},
-}
+// signals are those of the SQL function that orders can be listed by.
+var signals = []string{"paid", "lingering", "timed_out", "rejected", "query_failed", "delivery_failed", "by_query", "paid_twice", "left"}
 
 func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) error {
 	if f.Incident != 0 {
@@ -49,10 +47,10 @@ func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) err
 	}
 	since, sinceErr := period.Moment("since", f.Since, zone)
 	until, untilErr := period.Moment("until", f.Until, zone)
-	if Signals[f.Signal] == nil || since.IsZero() || until.IsZero() {
+	if !slices.Contains(signals, f.Signal) || since.IsZero() || until.IsZero() {
 		return cmp.Or(sinceErr, untilErr, error(fault.New(fault.Invalid, "filter", "signal")))
 	}
-	query.Where("id IN (SELECT order_id FROM signals(?0, ?1) WHERE signal IN (?2) AND ?3 IN ('', provider))", since, until, bun.List(Signals[f.Signal]), f.Provider)
+	query.Where("id IN (SELECT order_id FROM signals(?0, ?1) WHERE signal = ?2 AND ?3 IN ('', provider))", since, until, f.Signal, f.Provider)
 	return nil
 }
 

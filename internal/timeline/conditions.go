@@ -119,3 +119,8 @@ func whyMismatched(h History, l i18n.Locale) string {
 	}
 	return l.T("mismatch.other")
 }
+
+// An imported order can have a live payment while it is still created.
+func awaited(h History) bool {
+	return inState(order.Paying, order.Review)(h) || (h.Order.Open() && live(h))
+}

@@ -37,6 +37,8 @@ type History struct {
 	Messages   []notify.Status   `json:"messages"`
 	Runbooks   cases.Runbooks    `json:"runbooks"`
 	Waiting    []Waiting         `json:"waiting"`
+	// Outage is set while calls to its provider are paused.
+	Outage bool `json:"outage"`
 	// Incident is the newest that affects the order, or nil.
 	Incident *incident.Incident `json:"incident"`
 	// Events run newest first.

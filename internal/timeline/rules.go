@@ -105,8 +105,8 @@ var rules = []rule{
 		support: []order.EventKind{order.PaymentMismatch}, words: whyMismatched},
 	{name: "notice_rejected", tone: Warn, applies: both(rejected, live), reply: "confirming", action: "requery",
 		support: with(unpaidEvents, noticeRejected, order.PaymentUnreadable), words: whyRejected},
-	{name: "query_failing", tone: Warn, applies: queryFailing, reply: "confirming", action: "requery", support: []order.EventKind{order.PaymentUnreadable}},
-	{name: "confirming", tone: Warn, applies: inState(order.Paying, order.Review), reply: "confirming", action: "requery", support: with(unpaidEvents, order.PaymentStarted)},
+	{name: "query_failing", tone: Warn, applies: func(h History) bool { return queryFailing(h) || (h.Outage && awaited(h)) }, reply: "confirming", action: "requery", support: []order.EventKind{order.PaymentUnreadable}},
+	{name: "confirming", tone: Warn, applies: awaited, reply: "confirming", action: "requery", support: with(unpaidEvents, order.PaymentStarted)},
 
 	{name: "declined", tone: Bad, applies: inState(order.Failed), reply: "not_paid", support: unpaidEvents},
 	{name: "replaced", tone: Plain, applies: replaced, reply: "replaced", support: with(unpaidEvents, order.OrderExpired, order.OrderReissued),

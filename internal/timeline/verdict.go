@@ -37,6 +37,9 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 	if r.target != nil {
 		v.Elsewhere = r.target(h)
 	}
+	if h.Outage && live(h) {
+		v.Next = l.T("verdict_next.outage")
+	}
 	if len(h.Waiting) > 0 {
 		v.Next = l.T("verdict_next.lead")
 		if r.name == "paid_after_cancel" {

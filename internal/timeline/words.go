@@ -57,6 +57,9 @@ func who(l i18n.Locale, e order.Event) string {
 	default:
 		channel = l.T("source." + string(e.Source))
 	}
+	if l.Has("actor." + e.Actor) {
+		return channel + " · " + l.T("actor."+e.Actor)
+	}
 	if e.Actor != "" {
 		return channel + " · " + strings.TrimPrefix(e.Actor, "key: ")
 	}

@@ -21,6 +21,8 @@ type Billed struct {
 	Ours     int64  `json:"ours"`
 	// Foreign is the sum of the payment's refunds that any bill has listed, and that are not ours.
 	Foreign int64 `json:"foreign"`
+	// Counted is set if such a refund is known to be in the running total that we have.
+	Counted bool `json:"counted"`
 }
 
 // Finding is what became of a difference. The names are stored.
@@ -51,11 +53,15 @@ func (s *Service) Reconcile(ctx context.Context, b Billed, lastTry bool) (Findin
 		return Known, nil
 	}
 	p := o.Payment(b.PaymentNo)
-	o, e, err := s.answered(ctx, o.ID, s.askOfBilled(ctx, o, p, b))
+	e := s.askOfBilled(ctx, o, p, &b)
+	o, _, err = s.answered(ctx, o.ID, e)
 	switch {
 	case err != nil:
 		return "", err
 	case b.agrees(o, p.State == order.PaymentSucceeded) && o.Case(order.CaseMismatch) == nil:
+		if b.Refund && o.Refund(b.RefundNo) == nil {
+			return InCase, nil // Recording it has opened the case for what the money had bought.
+		}
 		return Repaired, nil
 	case e.Signal == order.SaysUnknown && !lastTry && s.boundProvider(p) != nil:
 		return "", ErrNoAnswer
@@ -81,10 +87,11 @@ func (b Billed) agrees(o *order.Order, sameTrade bool) bool {
 	case r != nil:
 		return r.State == order.RefundSucceeded && r.Amount == b.Minor
 	}
-	return o.Outside(p) >= b.Foreign
+	// If we have more than the bills list, and not this very refund, the excess may be another one.
+	return o.Outside(p) == b.Foreign || (o.Outside(p) > b.Foreign && (b.Counted || o.Returned(p) >= p.Amount))
 }
 
-func (s *Service) askOfBilled(ctx context.Context, o *order.Order, p *order.Payment, b Billed) order.Evidence {
+func (s *Service) askOfBilled(ctx context.Context, o *order.Order, p *order.Payment, b *Billed) order.Evidence {
 	if !b.Refund {
 		return s.call(ctx, o, p, nil, order.FromQuery, forBill)
 	}
@@ -93,12 +100,12 @@ func (s *Service) askOfBilled(ctx context.Context, o *order.Order, p *order.Paym
 	}
 	// Someone else's refund is looked up under its own number, and is then a rise in the payment's running total.
 	e := s.call(ctx, o, p, &order.Refund{No: b.RefundNo, PaymentNo: p.No, Amount: b.Minor}, order.FromRefundQuery, forBill)
-	switch e.RefundNo = ""; {
-	case e.Signal == order.SaysRefunded:
-		e.Refunded = max(e.Refunded, o.Returned(p)-o.Outside(p)+b.Foreign)
-	case e.Signal != order.SaysUnknown:
+	if e.Signal != order.SaysRefunded && e.Signal != order.SaysUnknown {
 		// That this refund was not found says nothing of the payment, but the payment's own answer may have the total.
-		return s.call(ctx, o, p, nil, order.FromQuery, forBill)
+		e = s.call(ctx, o, p, nil, order.FromQuery, forBill)
+	}
+	if b.Counted = e.Refunded > 0; !b.Counted && e.Signal == order.SaysRefunded {
+		e.Refunded = o.Returned(p) - o.Outside(p) + b.Foreign
 	}
 	return e
 }

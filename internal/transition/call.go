@@ -14,8 +14,8 @@ import (
 
 // asker is who a call to the provider is for. The zero value is the timer.
 type asker struct {
-	actor                               string
-	cancelling, settling, closingPaused bool
+	actor                string
+	cancelling, settling bool
 	// pass is set if the call has been through the gate already.
 	pass *gate.Pass
 }
@@ -39,7 +39,11 @@ func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r 
 		e = s.send(ctx, bound, o, p, r, source)
 		e.Outage = s.report(ctx, by.pass, source, e)
 	}
-	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling, e.ClosingPaused = source, by.actor, askedAt, by.cancelling, by.settling, by.closingPaused
+	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling = source, by.actor, askedAt, by.cancelling, by.settling
+	if unpaid := e.Signal == order.SaysNotFound || e.Signal == order.SaysWaiting; unpaid && !by.cancelling && !by.settling {
+		paused, err := s.closingPaused(ctx, o)
+		e.ClosingPaused = paused || err != nil
+	}
 	if e.Reference = cmp.Or(e.Reference, p.Reference); r != nil {
 		e.RefundNo = r.No
 	}
@@ -60,15 +64,15 @@ func (s *Service) send(ctx context.Context, to provider.Provider, o *order.Order
 	return to.Query(ctx, p)
 }
 
-// report tells the breaker how a call went, and says whether this is an outage. A healthy provider may
-// leave a close or a refund unknown, and an adapter may say unsent or closed without calling, so those tell it nothing.
+// report tells the breaker how a call went, and says whether this is an outage. An adapter may say unsent or
+// closed without calling, so those tell it nothing.
 func (s *Service) report(ctx context.Context, pass *gate.Pass, source order.Source, e order.Evidence) (outage bool) {
 	var err error
 	switch {
 	case ctx.Err() != nil, source == order.FromClose, e.Signal == order.SaysUnsent:
-	case e.Signal != order.SaysUnknown:
+	case e.Signal != order.SaysUnknown || e.Reached:
 		err = s.gate.Answered(ctx, pass)
-	case source == order.FromQuery || source == order.FromStart:
+	default:
 		outage, err = s.gate.Failed(ctx, pass, e.PaymentNo)
 	}
 	if err != nil {

@@ -18,11 +18,8 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// An imported payment is bound to whichever account its provider is set up with, or to none if it cannot be asked about.
-const (
-	anyAccount = ""
-	NoAccount  = "none"
-)
+// anyAccount binds an imported payment to whichever account its provider is set up with.
+const anyAccount = ""
 
 // Imported is an order from another system, with its one payment, if it has one. A product with no version is fulfilled elsewhere.
 type Imported struct {

@@ -68,10 +68,6 @@ func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) er
 	if err != nil {
 		return s.heldBack(ctx, o, err)
 	}
-	paused, err := s.closingPaused(ctx, o)
-	if err != nil {
-		return err
-	}
 	var source order.Source
 	paymentNo := p.No
 	o, err = s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
@@ -89,8 +85,12 @@ func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) er
 	if err != nil || source == "" {
 		return err
 	}
-	after, answer, err := s.ask(ctx, o, p, source, asker{pass: pass, closingPaused: paused})
-	if err == nil && !paused && stoppable(answer) && after.Payment(p.No).Live() && !after.WantsMoney(s.db.Now()) {
+	after, answer, err := s.ask(ctx, o, p, source, asker{pass: pass})
+	if err != nil || !stoppable(answer) || !after.Payment(p.No).Live() || after.WantsMoney(s.db.Now()) {
+		return err
+	}
+	paused, err := s.closingPaused(ctx, after)
+	if err == nil && !paused {
 		_, _, err = s.closeAtProvider(ctx, after, *after.Payment(p.No), asker{})
 	}
 	return err

@@ -163,7 +163,7 @@ func eventFor(o *order.Order, e order.Evidence, d order.Decision) order.Event {
 		event.Detail.RefundNo, event.Detail.Money, event.Detail.NextAt = d.Refund.No, o.Sum(d.Refund.Amount), d.Refund.NextAt
 	}
 	if d.Event == order.PaymentRefundedOutside {
-		event.Detail.Money = d.AtStake
+		event.Detail.Money, event.Detail.RefundNo = d.AtStake, e.RefundNo
 	}
 	if e.Source == order.FromNotice {
 		event.Receipt = receipt(d)

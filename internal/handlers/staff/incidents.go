@@ -44,12 +44,13 @@ func (c *Console) incidents(v *visit) error {
 type incidentView struct {
 	*visit
 	incident.Incident
+	Affected []incident.Affected
 	postgres.Page[action.Run]
 }
 
 func (c *Console) incident(v *visit) (err error) {
 	view := incidentView{visit: v}
-	if view.Incident, err = incident.Get(v.ctx(), c.DB, v.Me.Actor, v.id()); err == nil && v.MayReadHealth() {
+	if view.Incident, view.Affected, err = incident.Get(v.ctx(), c.DB, v.Me.Actor, v.id()); err == nil && v.MayReadHealth() {
 		view.Page, err = c.Actions.Runs(v.ctx(), v.Me.Actor, v.id(), v.cursor())
 	}
 	if err != nil {

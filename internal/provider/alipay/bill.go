@@ -183,7 +183,7 @@ func (d *detail) header(cells []string) {
 	d.at, d.cells = at, len(cells)
 }
 
-var timeLike = regexp.MustCompile(`^\s*\d{4}[-/]\d\d?[-/]\d\d? `)
+var timeLike = regexp.MustCompile(`^\s*\d{4}[-/]\d\d?[-/]\d\d? \d\d?:\d\d(:\d\d)?\s*$`)
 
 func (d *detail) row(cells []string) (row provider.BillRow, ok bool) {
 	// A comma in the product's name moves the columns after it, of which the first is a time.

@@ -70,6 +70,7 @@ func (c *Client) call(ctx context.Context, method string, p *order.Payment, cont
 		e.Problem = "the reply is not about this payment"
 		return nil, e
 	}
+	e.Reached = reply.Get("code") == accepted || (reply.Get("code") == "40004" && !strings.HasSuffix(reply.Get("sub_code"), "SYSTEM_ERROR"))
 	if reply.Get("code") == "40004" && reply.Get("sub_code") == "ACQ.TRADE_NOT_EXIST" {
 		e.Signal = order.SaysNotFound
 		return reply, e

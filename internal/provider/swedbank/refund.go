@@ -33,7 +33,11 @@ func sentBefore(r *order.Refund) bool { return r.Attempts-1 > r.Unsent }
 // pendingLimit is past the 3 days that an accepted reversal may stay pending.
 const pendingLimit = 4 * 24 * time.Hour
 
-var errPending = errors.New("the reversal was accepted, but is not listed yet")
+func (x exchange) pending() order.Evidence {
+	e := x.unknown(errors.New("the reversal was accepted, but is not listed yet"))
+	e.Reached = true
+	return e
+}
 
 // Refund implements provider.Provider.
 func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
@@ -50,7 +54,7 @@ func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) 
 		switch {
 		case e.Signal != order.SaysNotFound:
 		case err == nil:
-			e = x.unknown(errPending)
+			e = x.pending()
 		case sentBefore(r):
 			// What a repeated reference is answered is not documented, so this may be the refusal of a duplicate.
 			e = x.unknown(err)
@@ -67,7 +71,7 @@ func (c *Client) QueryRefund(ctx context.Context, p *order.Payment, r *order.Ref
 	return c.with(ctx, p, func(a api, x exchange) order.Evidence {
 		e := x.findReversal(a, r)
 		if e.Signal == order.SaysNotFound && r.Accepted && r.SentAt.Sub(r.CreatedAt) < pendingLimit {
-			return x.unknown(errPending)
+			return x.pending()
 		}
 		return e
 	})
@@ -98,7 +102,7 @@ func (x exchange) judgeReversal(r *order.Refund, all []transaction) order.Eviden
 		case t.State == failed:
 			e.Signal, e.Code = order.SaysDeclined, provider.Clean(t.failure())
 		default:
-			e.Problem = "the reversal is not completed for this amount"
+			e.Problem, e.Reached = "the reversal is not completed for this amount", true
 		}
 	}
 	return e
