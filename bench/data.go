@@ -72,8 +72,8 @@ const copyOrders = `
 		'created_at', now() - (?0 - n) * interval '10 s') || CAST(?3 AS jsonb)) c WHERE t.id = 1;
 	INSERT INTO payments SELECT c.* FROM generate_series(1, ?0) n, payments t, jsonb_populate_record(t, jsonb_build_object(
 		'order_id', ?1 + n, 'payment_no', 'P' || ?2 || n, 'trade_no', md5(?2 || n)) || CAST(?4 AS jsonb)) c WHERE t.order_id = 1;
-	INSERT INTO events (order_id, at, kind, source, actor, code, payment_no, state, detail)
-		SELECT ?1 + n, t.at, t.kind, t.source, t.actor, t.code, CASE WHEN t.payment_no <> '' THEN 'P' || ?2 || n ELSE '' END, t.state, t.detail
+	INSERT INTO events (order_id, at, kind, source, actor, code, payment_no, state, mark, provider, detail)
+		SELECT ?1 + n, t.at - (?0 - n) * interval '10 s', t.kind, t.source, t.actor, t.code, CASE WHEN t.payment_no <> '' THEN 'P' || ?2 || n ELSE '' END, t.state, t.mark, t.provider, t.detail
 		FROM generate_series(1, ?0) n, LATERAL (SELECT * FROM events WHERE order_id = 1 AND n > 0 ORDER BY id LIMIT ?5) t;
 	SELECT setval('orders_id_seq', ?1 + ?0);`
 

@@ -157,6 +157,7 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 	paidAndGotNothing(b, demo)
 	chargedTwice(b, demo)
 	inviteALead(b)
+	afterTheOutage(b)
 	shopWithoutJavaScript(t, demo)
 	followTheIntegrationPage(t, demo)
 
@@ -263,4 +264,31 @@ func inviteALead(b *browser) {
 	b.click(`.crumbs a`)
 	b.click(`.tabs a[href*="roles"]`)
 	b.sees("table", "new@example.com")
+}
+
+// afterTheOutage has a lead go from a chart to its orders, see the waiting goodwill through, and read the bill with differences.
+func afterTheOutage(b *browser) {
+	b.logIn("lead2")
+	b.sees("#side-provider", "fine")
+	b.click(`.spans a[href$="week"]`)
+	b.click(".chart.by_query > a")
+	b.sees("table", "u_22002")
+
+	b.load(chromedp.Navigate(b.url + "/incidents/runs/1"))
+	b.click("#request")
+	b.click("#approve")
+	reaches := func(state string) {
+		eventually(b.t, "the run is "+state, func() bool {
+			b.load(chromedp.Navigate(b.url + "/incidents/runs/1"))
+			return b.text("#state") == state
+		})
+	}
+	reaches("Paused")
+	b.sees("#through", "20 of")
+	b.click("#resume")
+	reaches("Done")
+
+	b.load(chromedp.Navigate(b.url + "/reconciliation"))
+	b.click("tr:has(.finding-repaired) a")
+	b.sees("#differences", "QR0048812")
 }

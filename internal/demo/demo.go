@@ -59,7 +59,8 @@ func Run(ctx context.Context, settings config.Config, out, progress io.Writer) (
 	if err := embedded.PrepareFolder(settings.DataDir); err != nil {
 		return err
 	}
-	own := config.Config{DataDir: dir, KeyDir: filepath.Join(dir, "keys"), Zone: settings.Zone, PublicURL: "http://" + address.String()}
+	// The rate is high, so that three days of history are made in seconds.
+	own := config.Config{DataDir: dir, KeyDir: filepath.Join(dir, "keys"), Zone: settings.Zone, PublicURL: "http://" + address.String(), ProviderRate: 1000}
 
 	_, _ = fmt.Fprintln(progress, "Starting PostgreSQL in", dir)
 	server, err := embedded.Start(ctx, dir, nil)

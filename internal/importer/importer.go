@@ -99,6 +99,7 @@ func (r *reader) read(file *os.File, add func(*transition.Imported) error) (err 
 		return err
 	}
 	defer r.sheet.close()
+	empty := true
 	for len(r.problems) < maxProblems {
 		cells, number, err := r.sheet.next()
 		if errors.Is(err, io.EOF) {
@@ -111,6 +112,7 @@ func (r *reader) read(file *os.File, add func(*transition.Imported) error) (err 
 		if !row.fill(cells) {
 			continue
 		}
+		empty = false
 		imported, err := row.order()
 		if err == nil && r.problems == nil {
 			err = add(imported)
@@ -126,6 +128,9 @@ func (r *reader) read(file *os.File, add func(*transition.Imported) error) (err 
 	}
 	if slices.SortStableFunc(r.problems, func(a, b transition.Clash) int { return cmp.Compare(a.Row, b.Row) }); r.problems != nil {
 		return r.problems
+	}
+	if empty {
+		return errors.New("the file has a header and no orders; if it is a Macintosh CSV, save it as an ordinary one")
 	}
 	return nil
 }

@@ -130,7 +130,7 @@ func TestBillCutShortOrOversizedIsRefused(t *testing.T) {
 	whole, before := w.Alipay.Bill(day).Text(), w.text(everything)
 	zipped := string(sandbox.Zipped(whole))
 	for want, file := range map[string]string{
-		"no footer":            sandbox.GBK(whole[:strings.Index(whole, "#交易合计")]),
+		"no footer":            sandbox.GBK(strings.Split(whole, "#交易合计")[0]),
 		"but its rows come to": sandbox.GBK(strings.Replace(whole, "45.00,45.00", "44.00,44.00", 1)),
 		"Line 6 is not":        sandbox.GBK(strings.Replace(whole, "45.00,45.00", "x,45.00", 1)),
 		"damaged or cut short": zipped[:len(zipped)-30],

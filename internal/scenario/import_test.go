@@ -119,6 +119,7 @@ func TestImportNamesEachErrorAndLoadsNothing(t *testing.T) {
 		strings.Replace(importHeader, "amount", "金额(分)", 1):                                                    "minor units",
 		importHeader + "a,u1,\"VIP\" pack,1,CNY,closed,2026-01-02,\nb,u1,Pack \"Gold\",9,CNY,paid,2026-01-02,": "row 2 has a quote that runs on",
 		importHeader + "a,u1,x,1,CNY,paid,0001-01-01 00:00:00":                                                 "row 2, column 7",
+		strings.ReplaceAll(importHeader+good, "\n", "\r"):                                                      "no orders",
 		"": "empty",
 	} {
 		w.holds(w.imports(file), want)

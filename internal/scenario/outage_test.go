@@ -20,9 +20,9 @@ func rate(perSecond int) func(*config.Config) {
 }
 
 // stuck makes orders that are paid at Alipay, which has told us nothing.
-func (w *world) stuck(count int, more ...string) (orders []string) {
+func (w *world) stuck(count int) (orders []string) {
 	for i := range count {
-		no, payment := w.paying(fmt.Sprint("s", i), "credits", more...)
+		no, payment := w.paying(fmt.Sprint("s", i), "credits")
 		w.payQuietly(payment)
 		orders = append(orders, no)
 	}
