@@ -13,6 +13,7 @@ CREATE TABLE products (
   membership_days integer NOT NULL CHECK (membership_days >= 0),
   webhook         boolean NOT NULL,
   created_at      timestamptz NOT NULL,
+  service_id      text NOT NULL DEFAULT '',
   PRIMARY KEY (sku, version)
 );
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON products EXECUTE FUNCTION refuse_change();
@@ -41,6 +42,8 @@ CREATE TABLE orders (
   credits         bigint NOT NULL,
   membership_days integer NOT NULL,
   webhook         boolean NOT NULL,
+  service_id      text NOT NULL DEFAULT '',
+  subscription_no text,
   state           text NOT NULL CHECK (state IN ('created', 'paying', 'paid', 'failed', 'closed', 'review')),
   reason          text NOT NULL DEFAULT '',
   paid_by         text NOT NULL DEFAULT '',
@@ -63,6 +66,8 @@ CREATE INDEX orders_by_state ON orders (state, created_at, id);
 CREATE INDEX orders_by_user ON orders (user_id, created_at, id);
 CREATE INDEX orders_unpaid ON orders (user_id, sku, expires_at) WHERE state <> 'paid';
 CREATE INDEX orders_chain ON orders (first_id) WHERE first_id IS NOT NULL;
+CREATE INDEX orders_of_subscription ON orders (subscription_no, id) WHERE subscription_no IS NOT NULL;
+CREATE INDEX orders_billed_to_agents ON orders (request_hash, id) WHERE service_id <> '';
 CREATE INDEX orders_due ON orders (due_at) WHERE due_at IS NOT NULL;
 CREATE UNIQUE INDEX orders_one_replacement ON orders (replaces) WHERE replaces IS NOT NULL;
 
@@ -79,6 +84,9 @@ CREATE TABLE payments (
   reference     text NOT NULL DEFAULT '',
   pay_url       text NOT NULL DEFAULT '',
   failure       text NOT NULL DEFAULT '',
+  -- What an agent was billed for, and its proof, for as long as the provider has not said whether that is good.
+  resource      text NOT NULL DEFAULT '',
+  proof         text NOT NULL DEFAULT '',
   -- With the order's email, these are all that names the buyer. They can be erased.
   phone         text NOT NULL DEFAULT '',
   payer         text NOT NULL DEFAULT '',
@@ -122,6 +130,7 @@ CREATE TABLE refunds (
   unsent      integer NOT NULL DEFAULT 0,
   accepted    boolean NOT NULL DEFAULT false,
   code        text NOT NULL DEFAULT '',
+  reference   text NOT NULL DEFAULT '',
   created_at  timestamptz NOT NULL,
   sent_at     timestamptz,
   next_at     timestamptz,
@@ -133,7 +142,7 @@ CREATE INDEX refunds_finished ON refunds (finished_at) WHERE state = 'succeeded'
 
 CREATE TABLE deliveries (
   order_id        bigint NOT NULL REFERENCES orders,
-  kind            text NOT NULL CHECK (kind IN ('credits', 'membership', 'webhook')),
+  kind            text NOT NULL CHECK (kind IN ('credits', 'membership', 'webhook', 'resource')),
   key             text NOT NULL,
   state           text NOT NULL CHECK (state IN ('pending', 'delivered', 'failed', 'cancelled')),
   attempts        integer NOT NULL DEFAULT 0,
@@ -141,6 +150,8 @@ CREATE TABLE deliveries (
   next_attempt_at timestamptz,
   claimed_until   timestamptz,
   delivered_at    timestamptz,
+  collected_at    timestamptz,
+  collected_by    text NOT NULL DEFAULT '',
   PRIMARY KEY (order_id, kind)
 );
 CREATE INDEX deliveries_owed ON deliveries (order_id) WHERE state IN ('pending', 'failed');
@@ -183,7 +194,7 @@ CREATE TABLE runbooks (
   PRIMARY KEY (kind, language)
 );
 
--- order_id is null for a verified notice that matches no payment, and for work on its case.
+-- order_id is null for a verified notice that matches no payment, for work on its case, and for a subscription's own history.
 CREATE TABLE events (
   id         bigint GENERATED ALWAYS AS IDENTITY,
   order_id   bigint REFERENCES orders,
@@ -201,10 +212,12 @@ CREATE TABLE events (
   -- What the event counts as on the health page, and under which provider; empty on most.
   mark       text NOT NULL DEFAULT '',
   provider   text NOT NULL DEFAULT '',
+  subscription_no text,
   detail     json NOT NULL,
   UNIQUE (order_id, id)
 );
 CREATE INDEX events_of_case ON events (case_id, id) WHERE case_id IS NOT NULL;
+CREATE INDEX events_of_subscription ON events (subscription_no, id) WHERE subscription_no IS NOT NULL;
 CREATE INDEX events_inbox ON events (receipt, at, id) WHERE receipt <> '';
 CREATE INDEX events_marked ON events (mark, at) WHERE mark <> '';
 CREATE INDEX events_unmatched ON events (payment_no) WHERE order_id IS NULL;
@@ -237,20 +250,21 @@ CREATE TABLE rejection_counts (
 
 CREATE TABLE ledger (
   id           bigint GENERATED ALWAYS AS IDENTITY,
-  -- Names the cause (a delivery or a request), so that it is booked once.
+  -- Names the cause (a delivery, a request or a model call), so that it is booked once.
   key          text PRIMARY KEY,
   user_id      text NOT NULL REFERENCES accounts,
-  order_id     bigint NOT NULL REFERENCES orders,
+  order_id     bigint REFERENCES orders CHECK ((order_id IS NULL) = (kind = 'usage')),
   at           timestamptz NOT NULL,
-  kind         text NOT NULL CHECK (kind IN ('purchase', 'compensation', 'refund', 'restored')),
+  kind         text NOT NULL CHECK (kind IN ('purchase', 'usage', 'compensation', 'adjustment', 'refund', 'restored')),
   code         text NOT NULL DEFAULT '',
   credits      bigint NOT NULL,
   days         integer NOT NULL,
   balance      bigint NOT NULL,
   member_until timestamptz
 );
-CREATE INDEX ledger_by_user ON ledger (user_id, id);
-CREATE INDEX ledger_adjustments ON ledger (order_id) WHERE kind <> 'purchase';
+-- A statement can leave out usage, of which there may be a million entries to each of the others.
+CREATE INDEX ledger_by_user ON ledger (user_id, (kind = 'usage'), id);
+CREATE INDEX ledger_adjustments ON ledger (order_id) WHERE kind NOT IN ('purchase', 'usage');
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger EXECUTE FUNCTION refuse_change();
 
 -- A procedure returns no rows, so a call can share a round trip with the read after it.

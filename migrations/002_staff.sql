@@ -74,12 +74,13 @@ CREATE TABLE rules (
 INSERT INTO rules VALUES (1);
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON rules EXECUTE FUNCTION refuse_change();
 
--- A request is about an order, a case, or the setting that target names.
+-- A request is about an order, a case, a subscription, or the setting that target names.
 CREATE TABLE requests (
   id             bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   action         text NOT NULL,
   order_id       bigint REFERENCES orders,
   case_id        bigint REFERENCES cases,
+  subscription_no text,
   target         text NOT NULL,
   user_id        text NOT NULL,
   params         json NOT NULL,
@@ -105,12 +106,13 @@ CREATE TABLE requests (
   finished_at    timestamptz,
   -- When the sweeper next hands the request to a worker, to run or to expire.
   due_at         timestamptz,
-  CHECK (order_id IS NOT NULL OR case_id IS NOT NULL OR target <> ''),
+  CHECK (order_id IS NOT NULL OR case_id IS NOT NULL OR subscription_no IS NOT NULL OR target <> ''),
   CONSTRAINT nobody_approves_their_own CHECK (decider_id <> requester_id),
   CONSTRAINT nothing_runs_unapproved CHECK (NOT needs_approval OR state NOT IN ('approved', 'done') OR decider_id IS NOT NULL)
 );
 CREATE INDEX requests_by_order ON requests (order_id, id);
 CREATE INDEX requests_by_case ON requests (case_id) WHERE case_id IS NOT NULL;
+CREATE INDEX requests_by_subscription ON requests (subscription_no) WHERE subscription_no IS NOT NULL;
 CREATE INDEX requests_by_user ON requests (user_id, id) WHERE needs_approval OR action = 'compensate';
 CREATE INDEX requests_by_requester ON requests (requester_id, id) WHERE run_id IS NULL;
 CREATE INDEX requests_by_hand ON requests (id) WHERE run_id IS NULL;
@@ -119,7 +121,7 @@ CREATE INDEX requests_alone ON requests (requester_id, created_at) WHERE action 
 CREATE INDEX requests_pending ON requests (id) WHERE state = 'pending';
 CREATE INDEX requests_due ON requests (due_at) WHERE due_at IS NOT NULL;
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF
-  action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id, requester_role, needs_approval, created_at, expires_at
+  action, order_id, case_id, subscription_no, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id, requester_role, needs_approval, created_at, expires_at
   ON requests EXECUTE FUNCTION refuse_change();
 ALTER TABLE refunds ADD FOREIGN KEY (request_id) REFERENCES requests;
 

@@ -33,13 +33,16 @@ INSERT INTO monitor DEFAULT VALUES;
 CREATE TABLE alerts (
   id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   rule        text NOT NULL,
+  -- It is about one of these two.
   provider    text NOT NULL,
+  user_id     text NOT NULL DEFAULT '',
   value       bigint NOT NULL,
   threshold   bigint NOT NULL,
   fired_at    timestamptz NOT NULL,
   resolved_at timestamptz
 );
-CREATE UNIQUE INDEX alerts_firing ON alerts (rule, provider) WHERE resolved_at IS NULL;
+CREATE UNIQUE INDEX alerts_firing ON alerts (rule, provider, user_id) WHERE resolved_at IS NULL;
+CREATE INDEX alerts_of_user ON alerts (user_id, fired_at);
 
 -- What the health page counts, and the orders behind each count. Most signals are the marks of events.
 CREATE FUNCTION signals(since timestamptz, until timestamptz)

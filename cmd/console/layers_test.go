@@ -17,7 +17,8 @@ var layers = [][]string{
 	{"app"},
 	{"handlers", "jobs"},
 	{"action", "casework", "timeline", "search", "report", "health", "reconcile", "importer", "check"},
-	{"transition", "fulfillment"},
+	{"subscription", "agentpay"},
+	{"transition", "fulfillment", "usage"},
 	{"ledger", "catalog", "cases", "inbox", "audit", "staff", "apikey", "webhook", "email", "notify", "provider", "queue", "orderdb", "gate", "incident"},
 	{"fault", "period", "i18n", "markdown", "outbound", "export", "sso"},
 	{"order", "authz", "money", "postgres", "config", "keys", "templates", "static", "migrations", "sandbox"},
@@ -55,6 +56,7 @@ var owners = map[string]string{
 	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit", "audit_head": "audit", "audit_handouts": "audit", "rules": "action",
 	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "messages": "notify", "river_job": "jobs", "migrations": "postgres",
 	"gates": "gate", "incidents": "incident", "goodwill": "incident", "runs": "action", "run_items": "action", "rejection_counts": "inbox", "imported": "transition",
+	"usage": "usage", "usage_days": "usage", "prices": "catalog", "limits": "catalog", "subscriptions": "subscription", "subscription_messages": "subscription", "repayments": "subscription", "provider_ids": "subscription",
 	"tallies": "health", "monitor": "health", "alerts": "health", "heartbeats": "health",
 	"bills": "reconcile", "differences": "reconcile", "bill_edges": "reconcile", "bill_fetches": "reconcile", "listed": "reconcile",
 }

@@ -99,9 +99,9 @@ func shopWithoutJavaScript(t *testing.T, demo *process) {
 	s.sees(".facts:has(a[href^='/users/'])", "30,500 credits")
 }
 
-// followTheIntegrationPage runs each of its shell lines against the demo, and checks the output that its comments promise.
-func followTheIntegrationPage(t *testing.T, demo *process) {
-	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/integration.md"))), -1)
+// followPage runs each of a page's shell lines against the demo, and checks the output that its comments promise.
+func followPage(t *testing.T, demo *process, page string) {
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile("../../docs/"+page))), -1)
 	ran := 0
 	for _, block := range blocks {
 		if !strings.Contains(block[1], "curl") {
@@ -110,7 +110,7 @@ func followTheIntegrationPage(t *testing.T, demo *process) {
 		command := exec.CommandContext(t.Context(), "sh", "-ec", block[1])
 		command.Env = append(os.Environ(), "PAYDESK="+demo.says(`Log in at (\S+)/login`), "KEY="+demo.says(`API key +(\S+)`), "no_proxy=127.0.0.1")
 		out, err := command.CombinedOutput()
-		if ran++; err != nil || strings.Contains(string(out), "request_id") {
+		if ran++; err != nil || strings.Contains(string(out), "about:blank") {
 			t.Errorf("%s\n%v: %s", block[1], err, out)
 		}
 		for _, promise := range regexp.MustCompile(`(?m)^# (.*)`).FindAllStringSubmatch(block[1], -1) {

@@ -159,7 +159,8 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 	inviteALead(b)
 	afterTheOutage(b)
 	shopWithoutJavaScript(t, demo)
-	followTheIntegrationPage(t, demo)
+	followPage(t, demo, "integration.md")
+	followPage(t, demo, "billing.md")
 
 	install(t, "CONSOLE_DATA_DIR="+filepath.Join(in.dir, "demo")).run("check")
 	demo.stop()

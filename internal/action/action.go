@@ -10,16 +10,18 @@ import (
 	"paydesk/internal/fault"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/i18n"
+	"paydesk/internal/ledger"
 	"paydesk/internal/money"
 	"paydesk/internal/notify"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
 	"paydesk/internal/transition"
 )
 
 // definitions are in the order of the buttons.
 var definitions = []*definition{
-	requery, retryFulfillment, settle, reissue, refund, compensate, closeOrder, attach, dismiss,
+	requery, retryFulfillment, settle, reissue, refund, compensate, adjust, closeOrder, attach, dismiss, requerySubscription, cancelSubscription,
 	invite, changeRole, disableStaff, enableStaff, resetFactor, resetPassword, createKey, revokeKey, putProduct, setRules, eraseBuyer, bulkRun,
 }
 
@@ -31,6 +33,7 @@ type definition struct {
 	needsReason bool
 	// onCase is set if the action starts from a case. With namesOrder, its field order_no picks the order.
 	onCase, namesOrder bool
+	onSubscription     bool
 	// setting is set if the action is an admin's change or a bulk run, which have no order or case.
 	setting *setting
 	// blocked names why the action makes no sense for the subject, or is empty.
@@ -38,6 +41,8 @@ type definition struct {
 	// fields lists the inputs besides the reason and the ticket, and parse reads them.
 	fields func(i18n.Locale, subject) []Field
 	parse  func(subject, Input) (Params, error)
+	// verify checks params against records that are no part of the subject.
+	verify func(context.Context, postgres.Reader, subject, Params) error
 	// effects says in sentences what would happen. Params are partly zero until the form is filled in.
 	effects func(i18n.Locale, subject, Params) []string
 	// restsOn picks the facts that must still hold when the request runs, and objects names any other reason
@@ -69,6 +74,8 @@ type Params struct {
 	Days    int    `json:"days,omitempty"`
 	Code    string `json:"code,omitempty"`
 	InPlace bool   `json:"in_place,omitempty"`
+	// Usage is the request ID of the model call that it makes up for.
+	Usage string `json:"usage,omitempty"`
 
 	// Money is refunded from a payment, or is what a settled or ended case stood for.
 	PaymentNo string       `json:"payment_no,omitempty"`
@@ -78,7 +85,7 @@ type Params struct {
 	TakeDays    int   `json:"take_days,omitempty"`
 	Keep        bool  `json:"keep,omitempty"`
 
-	// Outcome is how a review is settled.
+	// Outcome is how a review is settled, or when a subscription is to end.
 	Outcome string `json:"outcome,omitempty"`
 
 	// Bulk is the action that a bulk run takes on so many Orders. Credits are then its total.
@@ -114,15 +121,16 @@ func choice(l i18n.Locale, name string, values ...string) Field {
 
 // Service runs staff actions.
 type Service struct {
-	db          *postgres.DB
-	transitions *transition.Service
-	deliveries  *fulfillment.Service
-	messages    *notify.Service
+	db            *postgres.DB
+	transitions   *transition.Service
+	deliveries    *fulfillment.Service
+	subscriptions *subscription.Service
+	messages      *notify.Service
 }
 
 // New makes the service.
-func New(db *postgres.DB, transitions *transition.Service, deliveries *fulfillment.Service, messages *notify.Service) *Service {
-	return &Service{db: db, transitions: transitions, deliveries: deliveries, messages: messages}
+func New(db *postgres.DB, transitions *transition.Service, deliveries *fulfillment.Service, subscriptions *subscription.Service, messages *notify.Service) *Service {
+	return &Service{db: db, transitions: transitions, deliveries: deliveries, subscriptions: subscriptions, messages: messages}
 }
 
 // Names lists every action, those on orders first.
@@ -150,14 +158,21 @@ type Offer struct {
 }
 
 // Offers lists the actions that by may use on an order.
-func Offers(by authz.Actor, o *order.Order) []Offer { return offers(by, subject{Order: o}) }
+func Offers(by authz.Actor, o *order.Order, standing ledger.Standing) []Offer {
+	return offers(by, subject{Order: o, standing: standing})
+}
 
 // CaseOffers lists the actions that by may use on a case itself.
 func CaseOffers(by authz.Actor, c *order.Case) []Offer { return offers(by, subject{inCase: c}) }
 
+// SubscriptionOffers lists the actions that by may use on a subscription.
+func SubscriptionOffers(by authz.Actor, sub *subscription.Subscription) []Offer {
+	return offers(by, subject{subscription: sub})
+}
+
 func offers(by authz.Actor, s subject) (offers []Offer) {
 	for _, def := range definitions {
-		if by.Can(def.ask) && def.setting == nil && def.onCase == (s.inCase != nil) {
+		if by.Can(def.ask) && def.setting == nil && def.onCase == (s.inCase != nil) && def.onSubscription == (s.subscription != nil) {
 			offers = append(offers, def.offer(s))
 		}
 	}

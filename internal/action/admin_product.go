@@ -35,7 +35,7 @@ var putProduct = change(definition{
 		return []Field{
 			{Name: "sku", Default: s.target}, {Name: "name", Default: p.Name}, {Name: "price", Default: price}, {Name: "currency", Default: cmp.Or(p.Currency, "CNY")},
 			{Name: "credits", Default: blankIfZero(p.Credits), Optional: true}, {Name: "days", Default: blankIfZero(int64(p.MembershipDays)), Optional: true},
-			yesOrNo(l, "webhook", p.Webhook),
+			{Name: "service_id", Default: p.ServiceID, Optional: true}, yesOrNo(l, "webhook", p.Webhook),
 		}
 	},
 	parse: parseProduct,
@@ -68,7 +68,7 @@ func parseProduct(s subject, in Input) (Params, error) {
 	webhook, webhookErr := in.choice("webhook", "no", "yes")
 	p := order.Product{
 		SKU: s.target, Version: s.setting.product.Version, Name: in.text("name"), Amount: price,
-		Grants: order.Grants{Credits: credits, MembershipDays: int(days), Webhook: webhook == "yes"},
+		Grants: order.Grants{Credits: credits, MembershipDays: int(days), Webhook: webhook == "yes", ServiceID: in.text("service_id")},
 	}
 	if err := cmp.Or(catalog.CheckIdentifier("sku", p.SKU), priceErr, creditsErr, daysErr, webhookErr, catalog.Check(p)); err != nil {
 		return Params{}, err

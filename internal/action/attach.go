@@ -17,7 +17,7 @@ var attach = &definition{
 		switch c := s.inCase; {
 		case c.Resolution != "":
 			return "case_closed"
-		case c.OrderID != 0 || !c.HoldsMoney():
+		case c.Kind != order.CaseUnmatched || !c.HoldsMoney():
 			return "no_stray_money"
 		}
 		return ""

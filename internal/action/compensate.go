@@ -14,6 +14,7 @@ import (
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
+	"paydesk/internal/usage"
 )
 
 const (
@@ -29,7 +30,7 @@ var compensate = &definition{
 	fields: func(l i18n.Locale, s subject) []Field {
 		code := choice(l, "code", reasonCodes...)
 		code.Menu = true
-		fields := []Field{{Name: "credits", Optional: true}, {Name: "days", Optional: true}, code}
+		fields := []Field{{Name: "credits", Optional: true}, {Name: "days", Optional: true}, code, {Name: "usage", Optional: true}}
 		if len(s.Owed()) > 0 {
 			fields = append(fields, choice(l, "purpose", "extra", "in_place"))
 		}
@@ -40,16 +41,26 @@ var compensate = &definition{
 		purpose, purposeErr := in.choice("purpose", "extra", "in_place")
 		credits, creditsErr := in.number("credits", 1, maxCredits)
 		days, daysErr := in.number("days", 1, maxDays)
-		p = Params{Credits: credits, Days: int(days), Code: code, InPlace: purpose == "in_place"}
+		p = Params{Credits: credits, Days: int(days), Code: code, InPlace: purpose == "in_place", Usage: postgres.Excerpt(in.text("usage"), 1000)}
 		switch err := cmp.Or(creditsErr, daysErr, codeErr, purposeErr); {
 		case err != nil:
 			return p, err
 		case (credits == 0) == (days == 0):
-			return Params{InPlace: p.InPlace}, fault.Field("credits", "credits_or_days")
+			return Params{InPlace: p.InPlace, Usage: p.Usage}, fault.Field("credits", "credits_or_days")
 		case p.InPlace && len(s.Owed()) == 0:
 			return p, fault.New(fault.Conflict, "result.nothing_owed")
 		}
 		return p, nil
+	},
+	verify: func(ctx context.Context, db postgres.Reader, s subject, p Params) error {
+		if p.Usage == "" {
+			return nil
+		}
+		call, err := usage.Read(ctx, db, p.Usage)
+		if fault.Is(err, fault.NotFound) || (err == nil && call.UserID != s.UserID) {
+			return fault.Field("usage", "not_their_usage")
+		}
+		return err
 	},
 	effects: func(l i18n.Locale, s subject, p Params) (effects []string) {
 		switch balance := s.standing.Credits; {

@@ -96,15 +96,15 @@ func (s *Service) Review(ctx context.Context, by authz.Actor, l i18n.Locale, id 
 	if err != nil {
 		return review, err
 	}
-	if review.State != Pending {
+	if review.State != Pending && of.def != compensate {
 		review.MayCollect, err = s.mayCollect(ctx, s.db, by, review.Request, of.def)
 		return review, err
 	}
 	about, err := s.readSubject(ctx, of)
 	if err == nil {
-		review.Precedents, err = s.precedents(ctx, about.Order, id)
+		review.Precedents, err = s.precedents(ctx, about, review.Params, id)
 	}
-	if err != nil {
+	if err != nil || review.State != Pending {
 		return review, err
 	}
 	if review.Objection = of.def.objection(about, review.Request); review.Objection == "" {

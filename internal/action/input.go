@@ -15,10 +15,11 @@ import (
 
 // Input is a form as it was typed. Besides an action's own fields it has reason, ticket and form_key.
 type Input struct {
-	// OrderNo is what it is about, or CaseID for an action on a case. An admin's change has neither.
-	OrderNo string
-	CaseID  int64
-	Form    url.Values
+	// One of these three is what it is about. An admin's change has none.
+	OrderNo        string
+	CaseID         int64
+	SubscriptionNo string
+	Form           url.Values
 	// Unsent is set while the form is only being opened.
 	Unsent bool
 }

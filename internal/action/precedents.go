@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"paydesk/internal/money"
-	"paydesk/internal/order"
+	"paydesk/internal/search"
 )
 
 // Precedents are what a user was given or refunded before, and what colleagues are asking for now.
@@ -18,10 +18,13 @@ type Precedents struct {
 	// Waiting are undecided, and Done are the newest that were carried out.
 	Waiting []*Request `json:"waiting"`
 	Done    []*Request `json:"done"`
+	// Usage is what a compensation concerns.
+	Usage search.Concerned `json:"-"`
 }
 
 // precedents covers all of the order's user's orders, apart from the request in hand.
-func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) (p Precedents, err error) {
+func (s *Service) precedents(ctx context.Context, about subject, params Params, except int64) (p Precedents, err error) {
+	o := about.Order
 	if o == nil {
 		return p, nil
 	}
@@ -34,8 +37,11 @@ func (s *Service) precedents(ctx context.Context, o *order.Order, except int64) 
 			WHERE kind = 'refunded_outside' AND user_id = ?0 AND amount > 0 GROUP BY order_id, currency) c GROUP BY 2) x),
 		'waiting', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state IN ('pending', 'approved') ORDER BY r.id DESC LIMIT 10) x),
 		'done', (SELECT json_agg(x) FROM (`+selectRequests+" WHERE"+theirs+`AND r.state = 'done'
-			AND (r.action IN ('compensate', 'dismiss') OR EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state <> 'failed')) ORDER BY r.id DESC LIMIT 5) x))
+			AND (r.action IN ('compensate', 'adjust', 'dismiss') OR EXISTS (SELECT FROM refunds WHERE request_id = r.id AND state <> 'failed')) ORDER BY r.id DESC LIMIT 5) x))
 		FROM requests r WHERE`+theirs+"AND r.state = 'done'", o.UserID, except)
+	if err == nil && about.def == compensate {
+		p.Usage, err = search.CallsConcerned(ctx, s.db, o, params.Usage)
+	}
 	if err != nil {
 		return p, fmt.Errorf("read what the user had before: %w", err)
 	}

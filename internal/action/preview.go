@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -13,18 +14,20 @@ import (
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/search"
+	"paydesk/internal/subscription"
 )
 
 // Preview is what an action would do.
 type Preview struct {
 	Offer
 	// Order is nil for a case that has none, and Case for an action on an order.
-	Order      *order.Order
-	Case       *order.Case
-	Fields     []Field
-	Effects    []string
-	Rule       Rule
-	Precedents Precedents
+	Order        *order.Order
+	Case         *order.Case
+	Subscription *subscription.Subscription
+	Fields       []Field
+	Effects      []string
+	Rule         Rule
+	Precedents   Precedents
 }
 
 // open checks the permission, and finds the action and what it is about.
@@ -33,16 +36,16 @@ func (s *Service) open(ctx context.Context, by authz.Actor, name string, in Inpu
 		return of, err
 	}
 	def := of.def
-	if of.by, of.caseID = by, in.CaseID; def.setting != nil {
+	if of.by, of.caseID, of.subscriptionNo = by, in.CaseID, in.SubscriptionNo; def.setting != nil {
 		of.target = def.setting.target(in)
 	}
-	if err := audit.Require(ctx, s.db, by, def.ask, audit.Entry{Action: name, OrderNo: in.OrderNo, CaseID: in.CaseID, Target: of.target}); err != nil {
+	if err := audit.Require(ctx, s.db, by, def.ask, audit.Entry{Action: name, OrderNo: in.OrderNo, CaseID: in.CaseID, Target: cmp.Or(of.target, in.SubscriptionNo)}); err != nil {
 		return of, err
 	}
 	switch {
-	case def.onCase != (in.CaseID != 0), def.setting != nil && in.OrderNo != "":
+	case def.onCase != (in.CaseID != 0), def.onSubscription != (in.SubscriptionNo != ""), def.setting != nil && in.OrderNo != "":
 		return of, fault.New(fault.NotFound, "no_page")
-	case def.setting != nil:
+	case def.setting != nil, def.onSubscription:
 		return of, nil
 	case !def.onCase:
 		if err = s.db.Read(ctx, &of.orderID, "SELECT to_json(id) FROM orders WHERE order_no = ?", in.OrderNo); errors.Is(err, postgres.ErrNotFound) {
@@ -80,7 +83,7 @@ func (s *Service) Preview(ctx context.Context, by authz.Actor, l i18n.Locale, na
 		return Preview{}, err
 	}
 	def := of.def
-	preview := Preview{Offer: def.offer(about), Order: about.Order, Case: about.inCase}
+	preview := Preview{Offer: def.offer(about), Order: about.Order, Case: about.inCase, Subscription: about.subscription}
 	if preview.Blocked != "" {
 		return preview, nil
 	}
@@ -93,7 +96,7 @@ func (s *Service) Preview(ctx context.Context, by authz.Actor, l i18n.Locale, na
 	}
 	preview.Effects = def.effects(l, about, params)
 	if preview.Rule, err = def.rule(ctx, s.db, about, params); err == nil && def.needsReason {
-		preview.Precedents, err = s.precedents(ctx, about.Order, 0)
+		preview.Precedents, err = s.precedents(ctx, about, params, 0)
 	}
 	return preview, err
 }
@@ -103,7 +106,7 @@ func withDefaults(in Input, fields []Field) Input {
 	form := url.Values{}
 	for _, field := range fields {
 		value := in.Form.Get(field.Name)
-		if in.Unsent {
+		if in.Unsent && value == "" {
 			value = field.Default
 		}
 		if value == "" && field.Options != nil {

@@ -144,7 +144,12 @@ func refundEffects(l i18n.Locale, s subject, p Params) (effects []string) {
 	if p.Money.Minor == 0 {
 		return effects
 	}
-	effects = append(effects, l.T("effect.refund", p.Money.String(), payment.No))
+	if payment.Name == order.ByProof {
+		return append(effects, l.T("effect.no_refund_api", p.Money.String()))
+	}
+	if effects = append(effects, l.T("effect.refund", p.Money.String(), payment.No)); s.SubscriptionNo != "" {
+		effects = append(effects, l.T("effect.subscription_goes_on", s.SubscriptionNo))
+	}
 	if given := s.standing; given.GrantedCredits+int64(given.GrantedDays) > 0 {
 		effects = append(effects, l.T("effect.compensation_stays", l.Value(given.GrantedCredits, given.GrantedDays)))
 	}

@@ -15,6 +15,8 @@ var reissue = &definition{
 		switch {
 		case s.Reason != order.Expired:
 			return "not_expired"
+		case !s.AtCheckout():
+			return "no_checkout"
 		case s.Elsewhere():
 			return "imported"
 		case s.ReplacedBy != "":

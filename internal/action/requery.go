@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 
 	"paydesk/internal/authz"
@@ -14,7 +15,8 @@ var requery = &definition{
 		if len(s.Payments) == 0 {
 			return "no_payment"
 		}
-		return when(len(s.Payments) == 1 && s.Payments[0].Unreachable(), "unreachable")
+		alone := len(s.Payments) == 1
+		return cmp.Or(when(alone && s.Payments[0].Unreachable(), "unreachable"), when(alone && s.Payments[0].Mute(), "no_query_api"))
 	},
 	effects: func(l i18n.Locale, _ subject, _ Params) []string {
 		return []string{l.T("effect.requery"), l.T("effect.never_charges")}

@@ -35,13 +35,14 @@ const (
 
 // Request is one use of an action, frozen when it was made.
 type Request struct {
-	ID      int64  `json:"id"`
-	Action  string `json:"action"`
-	OrderID int64  `json:"order_id"`
-	OrderNo string `json:"order_no"`
-	UserID  string `json:"user_id"`
-	CaseID  int64  `json:"case_id"`
-	Target  string `json:"target"`
+	ID             int64  `json:"id"`
+	Action         string `json:"action"`
+	OrderID        int64  `json:"order_id"`
+	OrderNo        string `json:"order_no"`
+	UserID         string `json:"user_id"`
+	CaseID         int64  `json:"case_id"`
+	SubscriptionNo string `json:"subscription_no"`
+	Target         string `json:"target"`
 	// RunID is the bulk run that made it, under that run's approval.
 	RunID         int64      `json:"run_id"`
 	Rule          Rule       `json:"rule"`
@@ -95,7 +96,7 @@ func (r *Request) Wanted(l *i18n.Language) []string {
 
 func (r *Request) ref() (ref, error) {
 	def, err := find(r.Action)
-	return ref{def: def, by: authz.Actor{ID: r.RequesterID, Email: r.Requester, Role: r.RequesterRole}, orderID: r.OrderID, caseID: r.CaseID, target: r.Target}, err
+	return ref{def: def, by: authz.Actor{ID: r.RequesterID, Email: r.Requester, Role: r.RequesterRole}, orderID: r.OrderID, caseID: r.CaseID, target: r.Target, subscriptionNo: r.SubscriptionNo}, err
 }
 
 // Status is the request's state as a tone and in words. One that started a refund stands as that refund does.
@@ -114,6 +115,9 @@ func (r *Request) Status(l *i18n.Language) (status struct{ Tone, Word, Result st
 func (r *Request) detail() order.Detail {
 	p := r.Params
 	d := order.Detail{RequestID: r.ID, Action: r.Action, Credits: p.Credits, Days: p.Days, Money: p.Money}
+	if r.Action == "adjust" {
+		d.Credits = p.TakeCredits
+	}
 	if p.InPlace {
 		d.Action += "_in_place"
 	}
@@ -204,7 +208,7 @@ func (st *step) tell(kind order.EventKind, by authz.Actor, more order.Detail) {
 	if r.Target != "" {
 		return // A setting has no timeline.
 	}
-	event := order.Event{Kind: kind, CaseID: r.CaseID, Source: order.FromStaff, Actor: by.Email, Detail: r.detail()}
+	event := order.Event{Kind: kind, CaseID: r.CaseID, SubscriptionNo: r.SubscriptionNo, Source: order.FromStaff, Actor: by.Email, Detail: r.detail()}
 	event.Detail.Result, event.Detail.Text, event.Detail.Ticket = more.Result, more.Text, more.Ticket
 	if by == authz.System {
 		event.Source, event.Actor = order.FromSystem, ""
@@ -224,7 +228,7 @@ func (r *Request) entry(outcome audit.Outcome) audit.Entry {
 	p := r.Params
 	entry := audit.Entry{
 		Action: r.Action, Outcome: outcome, OrderNo: r.OrderNo, UserID: r.UserID, RequestID: r.ID,
-		CaseID: r.CaseID, Target: r.Target, Requester: r.Requester, RequesterRole: r.RequesterRole, Rule: r.Rule.In(i18n.English),
+		CaseID: r.CaseID, Target: cmp.Or(r.Target, r.SubscriptionNo), Requester: r.Requester, RequesterRole: r.RequesterRole, Rule: r.Rule.In(i18n.English),
 		Credits: p.Credits - p.TakeCredits, Days: p.Days - p.TakeDays,
 		Amount: p.Money.Minor, Currency: p.Money.Currency, Reason: r.Reason, Ticket: r.Ticket,
 	}

@@ -14,6 +14,7 @@ import (
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 	"paydesk/internal/staff"
+	"paydesk/internal/subscription"
 )
 
 // ref names what a request is about, and who makes it. An id of 0 stands for none.
@@ -22,17 +23,19 @@ type ref struct {
 	by              authz.Actor
 	orderID, caseID int64
 	target          string
+	subscriptionNo  string
 }
 
 // subject is what an action is judged on. Order is nil for a case that has none, and inCase for an action on
-// an order. An admin's change has only a setting.
+// an order. An admin's change has only a setting, and an action on a subscription only that.
 type subject struct {
 	ref
 	*order.Order
-	inCase   *order.Case
-	standing ledger.Standing
-	setting  standing
-	now      time.Time
+	inCase       *order.Case
+	standing     ledger.Standing
+	setting      standing
+	subscription *subscription.Subscription
+	now          time.Time
 }
 
 // readSubject reads without locking, for a preview.
@@ -47,7 +50,7 @@ func (s *Service) readSubject(ctx context.Context, of ref) (about subject, err e
 	return about, cmp.Or(err, about.readStanding(ctx, s.db))
 }
 
-// lockSubject locks the order's chain, the case and the user's account, or else the settings. Those locks guard their requests too.
+// lockSubject locks the order's chain, the case and the user's account, or else the subscription or the settings. Those locks guard their requests too.
 func lockSubject(ctx context.Context, tx *postgres.Tx, of ref) (about subject, chain order.Chain, err error) {
 	if about.ref = of; of.def.setting != nil {
 		staff.LockSettings(tx)
@@ -68,6 +71,9 @@ func (s *subject) readStanding(ctx context.Context, db postgres.Reader) (err err
 	if s.def.setting != nil {
 		s.setting, err = s.def.setting.read(ctx, db, s.target)
 	}
+	if s.subscriptionNo != "" {
+		s.subscription, err = subscription.Read(ctx, db, s.subscriptionNo)
+	}
 	if s.Order != nil {
 		s.standing, err = ledger.ReadStanding(ctx, db, s.UserID, s.ID)
 	}
@@ -76,6 +82,9 @@ func (s *subject) readStanding(ctx context.Context, db postgres.Reader) (err err
 
 // String is the subject for the audit log's before and after.
 func (s subject) String() string {
+	if sub := s.subscription; sub != nil {
+		return fmt.Sprintf("subscription=%s ends=%s", sub.State, cmp.Or(string(sub.Wanted), when(sub.Ending, string(subscription.AtPeriodEnd)), when(sub.Over(), "now"), "never"))
+	}
 	if s.Order == nil {
 		return s.setting.state
 	}
@@ -104,8 +113,9 @@ type Facts struct {
 	Owed     string `json:"owed,omitempty"`
 	Payments int    `json:"payments,omitempty"`
 	// Granted is the compensation on the order so far, in credits and days together.
-	Granted int64 `json:"granted,omitempty"`
-	Stake   int64 `json:"stake,omitempty"`
+	Granted  int64 `json:"granted,omitempty"`
+	Adjusted int64 `json:"adjusted,omitempty"`
+	Stake    int64 `json:"stake,omitempty"`
 	// Revision is that of a setting.
 	Revision int `json:"revision,omitempty"`
 }
@@ -128,6 +138,8 @@ func (f Facts) changedSince(then Facts) string {
 		return "money_refunded"
 	case f.Granted != then.Granted:
 		return "compensated_since"
+	case f.Adjusted != then.Adjusted:
+		return "adjusted_since"
 	case f.Owed != then.Owed:
 		return "delivery_changed"
 	case f.Stake != then.Stake:

@@ -38,7 +38,7 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 		return nil, err
 	}
 	r := &Request{
-		Action: name, OrderID: of.orderID, CaseID: of.caseID, Target: of.target, Reason: in.text("reason"), Ticket: in.text("ticket"),
+		Action: name, OrderID: of.orderID, CaseID: of.caseID, SubscriptionNo: of.subscriptionNo, Target: of.target, Reason: in.text("reason"), Ticket: in.text("ticket"),
 		RequesterID: by.ID, Requester: by.Email, RequesterRole: by.Role,
 	}
 	var earlier int64
@@ -49,6 +49,8 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 		}
 		if st.Order != nil {
 			r.OrderNo, r.UserID = st.No, st.UserID
+		} else if st.subscription != nil {
+			r.UserID = st.subscription.UserID
 		}
 		if earlier, err = st.repeats(ctx, "form_key = nullif(?, '')", in.key()); earlier != 0 || err != nil {
 			return err
@@ -81,7 +83,7 @@ func (s *Service) Submit(ctx context.Context, by authz.Actor, name string, in In
 
 func (s *Service) tellLeads(ctx context.Context, tx *postgres.Tx, r *Request) error {
 	leads, err := staff.Able(ctx, tx, authz.Approve)
-	s.messages.Leads(tx, leads, notify.Approval{ID: r.ID, Requester: r.Requester, OrderNo: r.OrderNo, Title: r.Title, ExpiresAt: r.ExpiresAt})
+	s.messages.Leads(tx, leads, notify.Approval{ID: r.ID, Requester: r.Requester, OrderNo: cmp.Or(r.OrderNo, r.SubscriptionNo), Title: r.Title, ExpiresAt: r.ExpiresAt})
 	return err
 }
 
@@ -93,6 +95,9 @@ func (st *step) read(ctx context.Context, in Input) (err error) {
 	}
 	if st.def.parse != nil {
 		r.Params, err = st.def.parse(st.subject, in)
+	}
+	if st.def.verify != nil && err == nil {
+		err = st.def.verify(ctx, st.tx, st.subject, r.Params)
 	}
 	if st.def.restsOn != nil {
 		r.Facts = st.def.restsOn(st.subject)
@@ -115,6 +120,9 @@ func (st *step) repeats(ctx context.Context, condition string, args ...any) (id 
 	if r.OrderID == 0 {
 		about = bun.SafeQuery("target = ? AND target <> ''", r.Target)
 	}
+	if r.SubscriptionNo != "" {
+		about = bun.SafeQuery("subscription_no = ?", r.SubscriptionNo)
+	}
 	if r.CaseID != 0 {
 		about = bun.SafeQuery("case_id = ? AND coalesce(order_id, 0) = ?", r.CaseID, r.OrderID)
 	}
@@ -135,9 +143,9 @@ func (st *step) insert(ctx context.Context, by authz.Actor, formKey string) erro
 		// It runs right after the commit. If we die first, the sweeper runs it.
 		r.State, r.DueAt, event = Approved, now.Add(queue.Lease), order.RequestStarted
 	}
-	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id,
-		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
-		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), r.Target, r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), postgres.JSON(r.Rule),
+	err := st.tx.Read(ctx, &r.ID, `INSERT INTO requests (action, order_id, case_id, subscription_no, target, user_id, params, facts, rule, reason, ticket, form_key, run_id, requester_id,
+		requester_role, needs_approval, created_at, expires_at, state, due_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING to_json(id)`,
+		r.Action, bun.NullZero(r.OrderID), bun.NullZero(r.CaseID), bun.NullZero(r.SubscriptionNo), r.Target, r.UserID, postgres.JSON(r.Params), postgres.JSON(r.Facts), postgres.JSON(r.Rule),
 		r.Reason, r.Ticket, formKey, bun.NullZero(r.RunID),
 		r.RequesterID, r.RequesterRole, r.NeedsApproval, r.CreatedAt, r.ExpiresAt, r.State, r.DueAt)
 	if err != nil {

@@ -11,12 +11,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"paydesk/internal/action"
+	"paydesk/internal/agentpay"
 	"paydesk/internal/audit"
 	"paydesk/internal/config"
 	"paydesk/internal/email"
 	"paydesk/internal/fulfillment"
 	"paydesk/internal/gate"
 	"paydesk/internal/handlers"
+	"paydesk/internal/handlers/api"
 	console "paydesk/internal/handlers/staff"
 	"paydesk/internal/health"
 	"paydesk/internal/jobs"
@@ -31,7 +33,9 @@ import (
 	"paydesk/internal/reconcile"
 	"paydesk/internal/sso"
 	"paydesk/internal/staff"
+	"paydesk/internal/subscription"
 	"paydesk/internal/transition"
+	"paydesk/internal/usage"
 	"paydesk/internal/webhook"
 	"paydesk/migrations"
 )
@@ -122,12 +126,14 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 		return nil, err
 	}
 	messages := &notify.Service{DB: db, Webhooks: parts.Sender, Mail: parts.Mail, PublicURL: parts.PublicURL, Zone: parts.Zone}
-	transitions := transition.New(db, outbox, messages, parts.Providers, gate.New(db, cmp.Or(parts.ProviderRate, config.DefaultProviderRate)), parts.PublicURL)
-	deliveries := fulfillment.New(db, parts.Sender)
-	actions := action.New(db, transitions, deliveries, messages)
+	calls := gate.New(db, cmp.Or(parts.ProviderRate, config.DefaultProviderRate))
+	transitions := transition.New(db, outbox, messages, parts.Providers, calls, parts.PublicURL)
+	subscriptions := &subscription.Service{DB: db, Outbox: outbox, Transitions: transitions, Messages: messages, Gate: calls}
+	deliveries := fulfillment.New(db, parts.Sender, parts.Providers, calls)
+	actions := action.New(db, transitions, deliveries, subscriptions, messages)
 	directory := staff.NewDirectory(db, parts.Keys, parts.SignIn, cmp.Or(parts.HashCost, staff.HashCost))
 	sealer := audit.NewSealer(db, parts.Keys)
-	monitor := &health.Monitor{DB: db, Messages: messages}
+	monitor := &health.Monitor{DB: db, Messages: messages, Zone: parts.Zone}
 	for _, p := range parts.Providers {
 		monitor.Providers = append(monitor.Providers, p.Name())
 	}
@@ -135,10 +141,14 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 	return &App{
 		Jobs: &jobs.Runner{
 			DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer, Monitor: monitor, Bills: bills,
+			Subscriptions: subscriptions,
 		},
 		Router: handlers.NewRouter(&console.Console{
 			DB: db, Directory: directory, Transitions: transitions, Actions: actions, Sealer: sealer, SSO: parts.SSO, Monitor: monitor, Bills: bills,
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
+		}, api.Services{
+			DB: db, Transitions: transitions, Meter: usage.Meter{DB: db, Zone: parts.Zone}, Subscriptions: subscriptions,
+			Agents: &agentpay.Service{DB: db, Outbox: outbox, Transitions: transitions, Gate: calls},
 		}, parts.MetricsToken),
 		Directory: directory, settings: parts.Config,
 	}, nil

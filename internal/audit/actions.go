@@ -42,6 +42,8 @@ const (
 	SteerRun        = "steer-run"
 	Reconcile       = "reconcile"
 	Import          = "import"
+	PutPrice        = "put-price"
+	SetLimits       = "set-limits"
 
 	DisableStaff  = "disable-staff"
 	ResetFactor   = "reset-second-factor"
@@ -57,5 +59,5 @@ var Actions = []string{
 	RefundResult, AddNote, OpenCase, AssignCase, CloseCase, EditRunbook, Reveal, ViewOrder, ViewUser, ViewCases, ViewInbox,
 	Login, Logout, ConfirmIdentity, SetPassword, SetFactor, SendForm, ListOrders, Search, ViewRequests, Decide, Collect,
 	ViewAudit, ExportAudit, ExportOrders, ExportReport, TakeCheckpoint, ViewAdmin, AddStaff, RetryMessages, SetPreferences,
-	ViewHealth, SetThresholds, ViewIncidents, SetIncident, DraftRun, SteerRun, Reconcile, Import,
+	ViewHealth, SetThresholds, ViewIncidents, SetIncident, DraftRun, SteerRun, Reconcile, Import, PutPrice, SetLimits,
 }

@@ -34,7 +34,7 @@ func Open(tx *postgres.Tx, o *order.Order, c order.Case, actor string) {
 // OpenUnmatched opens a case for a provider's trade that belongs to no order; c holds what one notice says was
 // paid and refunded. A repeat does not reopen a case that people have ended, unless it says that more was paid.
 func OpenUnmatched(ctx context.Context, tx *postgres.Tx, c order.Case) error {
-	tx.Lock("trade " + c.TradeNo)
+	LockTrade(tx, c.TradeNo)
 	var known struct{ Paid, Refunded int64 }
 	err := tx.Read(ctx, &known, `SELECT json_build_object('paid', coalesce(max(amount + refunded), -1), 'refunded', max(refunded)) FROM cases
 		WHERE order_id IS NULL AND lower(trade_no) = lower(?0) AND trade_no = ?0 AND provider = ?1`, c.TradeNo, c.Provider)
@@ -46,6 +46,21 @@ func OpenUnmatched(ctx context.Context, tx *postgres.Tx, c order.Case) error {
 	tx.Write(`UPDATE cases SET amount = ?, refunded = ?, currency = coalesce(nullif(?, ''), currency)
 		WHERE trade_no = ? AND provider = ? AND order_id IS NULL AND closed_at IS NULL`, paid-refunded, refunded, c.Currency, c.TradeNo, c.Provider)
 	return err
+}
+
+// LockTrade makes all that could give a provider's trade an order or a case take turns.
+func LockTrade(tx *postgres.Tx, tradeNo string) { tx.Lock("trade " + tradeNo) }
+
+// OpenAlone opens a case that has no order, unless its trade number has one of the kind.
+func OpenAlone(tx *postgres.Tx, c order.Case) { insert(tx, c) }
+
+// ResolveAlone closes such a case, if there is one, and gives what it knew to have been refunded.
+func ResolveAlone(ctx context.Context, tx *postgres.Tx, kind order.CaseKind, provider, tradeNo string) (refunded int64, err error) {
+	LockTrade(tx, tradeNo)
+	err = tx.Read(ctx, &refunded, `WITH closed AS (UPDATE cases SET closed_at = ?, resolution = ?
+		WHERE trade_no = ? AND provider = ? AND kind = ? AND order_id IS NULL AND closed_at IS NULL RETURNING refunded)
+		SELECT to_json(coalesce(max(refunded), 0)) FROM closed`, tx.Now, order.CauseGone, tradeNo, provider, kind)
+	return refunded, err
 }
 
 func insert(tx *postgres.Tx, c order.Case) {

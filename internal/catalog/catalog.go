@@ -72,7 +72,7 @@ func Find(ctx context.Context, db postgres.Reader, sku string) (order.Product, e
 
 // Add stores the version after the one that Find gave.
 func Add(tx *postgres.Tx, p order.Product) {
-	tx.Write("INSERT INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", p.SKU, p.Version, p.Name, p.Minor, p.Currency, p.Credits, p.MembershipDays, p.Webhook, tx.Now)
+	tx.Write("INSERT INTO products VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", p.SKU, p.Version, p.Name, p.Minor, p.Currency, p.Credits, p.MembershipDays, p.Webhook, tx.Now, p.ServiceID)
 }
 
 // List gives an admin the current versions, by SKU, after the one named.
@@ -110,6 +110,9 @@ func Check(p order.Product) error {
 		fault.Range("credits", p.Credits, 0, MaxCredits),
 		fault.Range("membership_days", int64(p.MembershipDays), 0, MaxDays),
 	)
+	if p.ServiceID != "" {
+		err = cmp.Or(err, CheckIdentifier("service_id", p.ServiceID))
+	}
 	switch {
 	case err != nil:
 		return err

@@ -34,7 +34,7 @@ var invariants = []invariant{
 		"AND (o.request_hash <> 'imported' OR p.outside < p.amount)"},
 	{1, "it is paid, but an entitlement has no delivery", orders + `
 		LEFT JOIN (SELECT order_id, count(*) AS n FROM deliveries GROUP BY 1) d ON d.order_id = o.id
-		WHERE o.state = 'paid' AND coalesce(d.n, 0) <> (o.credits > 0)::int + (o.membership_days > 0)::int + o.webhook::int`},
+		WHERE o.state = 'paid' AND coalesce(d.n, 0) <> (o.credits > 0)::int + (o.membership_days > 0)::int + o.webhook::int + (o.service_id <> '')::int`},
 	{1, "it is undelivered, with no next attempt and no case", owed + `WHERE d.state IN ('pending', 'failed')
 		AND (d.state = 'failed' OR d.next_attempt_at IS NULL) AND` + unowned("'undelivered'")},
 	{1, "it was cancelled with no refund, and nothing given in its place", owed + `JOIN payments p ON p.payment_no = o.paid_by
@@ -55,6 +55,11 @@ var invariants = []invariant{
 		SELECT coalesce(sum(amount), 0) FROM refunds later WHERE later.order_id = o.id AND later.payment_no = f.payment_no
 			AND later.created_at > f.created_at AND later.state <> 'failed') AND NOT ` + gone + " AND" + unowned("'refund_failed'")},
 
+	{1, "it may still be charged, and nothing will ask about it", `SELECT 'subscription ' || subscription_no FROM subscriptions
+		WHERE due_at IS NULL AND (state NOT IN ('cancelled', 'expired') OR awaited_refund <> '')`},
+	{2, "it is recorded on more than one payment", `SELECT 'trade ' || trade_no FROM payments WHERE trade_no <> '' AND state = 'succeeded'
+		AND lower(trade_no) IN (SELECT lower(trade_no) FROM payments WHERE method IN ('subscription', 'agent')) GROUP BY provider, trade_no HAVING count(*) > 1`},
+	{2, "the provider was told that it was served, and it was not", owed + "WHERE d.kind = 'resource' AND d.state = 'delivered' AND d.collected_at IS NULL"},
 	{2, "it is paid without a payment that succeeded", orders + `WHERE o.state = 'paid' AND NOT EXISTS (
 		SELECT FROM payments p WHERE p.payment_no = o.paid_by AND p.order_id = o.id AND p.state = 'succeeded'
 			AND (p.amount = o.amount OR o.reason = 'settled'))`},
@@ -62,7 +67,7 @@ var invariants = []invariant{
 	{2, "its chain of replacements was delivered more than once", orders + `WHERE o.id IN (
 		SELECT coalesce(first_id, id) FROM orders WHERE state = 'paid' AND reason <> 'settled' GROUP BY 1 HAVING count(*) > 1)`},
 	{2, "it has more than one live payment", orders + "JOIN payments p ON p.order_id = o.id WHERE " + live + " GROUP BY o.id HAVING count(*) > 1"},
-	{2, "it is delivered, but the ledger does not hold what was sold", owed + `WHERE d.state = 'delivered' AND d.kind <> 'webhook'
+	{2, "it is delivered, but the ledger does not hold what was sold", owed + `WHERE d.state = 'delivered' AND d.kind IN ('credits', 'membership')
 		AND NOT EXISTS (SELECT FROM ledger l WHERE l.key = d.key AND l.user_id = o.user_id
 			AND l.credits = CASE d.kind WHEN 'credits' THEN o.credits ELSE 0 END
 			AND l.days = CASE d.kind WHEN 'membership' THEN o.membership_days ELSE 0 END)`},
@@ -72,6 +77,16 @@ var invariants = []invariant{
 		LEFT JOIN (SELECT user_id, sum(credits) AS credits, max(id) AS last FROM ledger GROUP BY 1) s USING (user_id)
 		LEFT JOIN ledger l ON l.user_id = a.user_id AND l.id = s.last
 		WHERE a.credits <> coalesce(s.credits, 0) OR a.member_until IS DISTINCT FROM l.member_until`},
+	{2, "its running balance is not the sum of the entries up to it", `SELECT 'ledger entry ' || key FROM (
+		SELECT key, balance, sum(credits) OVER (PARTITION BY user_id ORDER BY id) AS due FROM ledger) l WHERE balance <> due`},
+	{2, "the call and the ledger do not agree", `SELECT 'usage ' || coalesce(u.request_id, l.key) FROM (SELECT * FROM usage WHERE state = 'charged') u
+		FULL JOIN (SELECT * FROM ledger WHERE kind = 'usage') l ON l.key = 'usage:' || u.request_id
+		WHERE (u.user_id, u.credits, u.balance) IS DISTINCT FROM (l.user_id, -l.credits, l.balance)`},
+	{2, "it was not charged at its version of the price", `SELECT 'usage ' || request_id FROM usage u LEFT JOIN prices p ON (p.model, p.version) = (u.model, u.billing_version)
+		WHERE billing_version > 0 AND ((u.input, u.cached_input, u.output) IS DISTINCT FROM (p.input, p.cached_input, p.output)
+			OR credits + shortfall <> ceil(((input_tokens - cached_tokens) * u.input + cached_tokens * u.cached_input + output_tokens * u.output) * 0.000001))`},
+	{2, "the daily sums differ from the calls", `SELECT 'user ' || user_id FROM (SELECT user_id, credits FROM usage_days UNION ALL SELECT user_id, -credits FROM usage) u
+		GROUP BY user_id HAVING sum(credits) <> 0`},
 	{2, "more is refunded than it brought", payments + "WHERE p.payment_no IN (SELECT payment_no FROM refunds) AND " + claimed + " > p.amount"},
 	{2, "the ledger does not hold what it takes back", refunds + `
 		WHERE (CASE WHEN f.state = 'failed' THEN (0::bigint, 0) ELSE (-f.credits, -f.days) END) <>
@@ -99,7 +114,7 @@ var invariants = []invariant{
 			OR (r.params->>'days' IS NOT NULL AND r.days > CASE r.requester_role WHEN 'lead' THEN lead_days ELSE agent_days END)`},
 	{4, "it made a lead or an API key without approval", requests + `WHERE r.target <> '' AND r.state = 'done' AND NOT r.needs_approval
 		AND (r.action = 'create-api-key' OR r.params->>'role' = 'lead')`},
-	{4, "it takes back what no refund or approved request accounts for", entries + `WHERE l.kind IN ('refund', 'restored')
+	{4, "it takes back what no refund or approved request accounts for", entries + `WHERE l.kind IN ('refund', 'restored', 'adjustment')
 		AND NOT EXISTS (SELECT FROM refunds f WHERE f.order_id = l.order_id AND l.key IN (f.refund_no, f.refund_no || '_restored'))
 		AND NOT EXISTS (SELECT FROM requests r WHERE 'request_' || r.id = l.key AND r.state = 'done' AND r.needs_approval
 			AND coalesce((r.params->>'take_credits')::bigint, 0) = -l.credits AND coalesce((r.params->>'take_days')::int, 0) = -l.days)`},
@@ -124,7 +139,7 @@ var invariants = []invariant{
 	{4, "it ran without the approval of another lead", requests + `WHERE r.state IN ('approved', 'done') AND r.needs_approval
 		AND (r.decider_id IS NULL OR r.decider_id = r.requester_id OR r.decider_role <> 'lead')`},
 	{4, "it is done, but its compensation or refund does not exist", requests + `WHERE r.state = 'done' AND CASE
-		WHEN r.action = 'compensate' THEN NOT EXISTS (SELECT FROM ledger l WHERE l.key = 'request_' || r.id)
+		WHEN r.action IN ('compensate', 'adjust') THEN NOT EXISTS (SELECT FROM ledger l WHERE l.key = 'request_' || r.id)
 		WHEN r.action = 'refund' OR r.params->>'outcome' = 'refund' THEN NOT EXISTS (SELECT FROM refunds f WHERE f.request_id = r.id) END`},
 
 	{5, "a step of it is missing from the audit log", requests + `
@@ -138,7 +153,7 @@ var invariants = []invariant{
 		LEFT JOIN (SELECT DISTINCT ON (order_id) order_id, state FROM events WHERE state <> '' ORDER BY order_id DESC, id DESC) e ON e.order_id = o.id
 		WHERE o.state IS DISTINCT FROM e.state`},
 	// In tgtype, 56 is the bits for delete, update and truncate.
-	{5, "the trigger that refuses edits is missing or off", `SELECT 'table ' || name FROM unnest('{audit,events,ledger,products,requests,rules}'::text[]) name
+	{5, "the trigger that refuses edits is missing or off", `SELECT 'table ' || name FROM unnest('{audit,events,ledger,prices,products,requests,rules}'::text[]) name
 		WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = name::regclass AND tgfoid = 'refuse_change'::regproc
 			AND tgtype & 56 = 56 AND tgenabled IN ('O', 'A'))`},
 }

@@ -71,6 +71,7 @@ type OIDC struct {
 type Alipay struct {
 	AppID          string `env:"APP_ID"`
 	SellerID       string `env:"SELLER_ID"`
+	SellerName     string `env:"SELLER_NAME"`
 	PrivateKeyFile string `env:"PRIVATE_KEY_FILE"`
 	PublicKeyFile  string `env:"PUBLIC_KEY_FILE"`
 	AppCertFile    string `env:"APP_CERT_FILE"`

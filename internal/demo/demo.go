@@ -108,7 +108,7 @@ func serve(ctx context.Context, db *postgres.DB, listener net.Listener, own conf
 		return err
 	}
 	defer func() { err = errors.Join(err, r.Stop()) }()
-	for name, keepIn := range map[string]func(io.ReadWriter){"alipay": r.Alipay.KeepIn, "swedbank": r.Swedbank.KeepIn} {
+	for name, keepIn := range map[string]func(io.ReadWriter){"alipay": r.Alipay.KeepIn, "subscriptions": r.Alipay.KeepSubscriptionsIn, "swedbank": r.Swedbank.KeepIn} {
 		journal, err := os.OpenFile(filepath.Join(own.DataDir, "sandbox-"+name+".jsonl"), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
 		if err != nil {
 			return err

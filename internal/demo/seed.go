@@ -19,6 +19,8 @@ var products = map[string]string{
 	"pro-month":  `{"name":"Pro","amount":9900,"currency":"CNY","credits":3000,"membership_days":30}`,
 	"pro-task":   `{"name":"Motion Plus","amount":3900,"currency":"CNY","credits":500,"webhook":true}`,
 	"credits-se": `{"name":"Nordic","amount":9900,"currency":"SEK","credits":6000}`,
+	"pro-week":   `{"name":"Pro weekly","amount":2500,"currency":"CNY","credits":700,"membership_days":7}`,
+	"web-search": `{"name":"Web search","amount":50,"currency":"CNY","service_id":"api_mock_service_id"}`,
 	"video-task": `{"name":"Motion HD","amount":2990,"currency":"CNY","webhook":true}`,
 }
 
@@ -34,6 +36,7 @@ type shop struct {
 	err         error
 	random      *rand.Rand
 	agent, lead rig.Person
+	renewing    rig.Subscription
 	// Until the history ends, the merchant turns away the webhooks of the orders in refused, and Alipay
 	// answers nonsense about the payments in garbled.
 	refused, garbled sync.Map
@@ -42,19 +45,20 @@ type shop struct {
 // seed lives through three days on a moved clock, so that every record is made by the real code.
 func seed(ctx context.Context, r *rig.Rig, password string) (examples []example, err error) {
 	start := time.Now().Add(-history)
-	r.Clock.Set(start)
+	r.Clock.Set(start.Add(-billingHistory))
 	defer r.Clock.Reset()
 	s := &shop{Rig: r, ctx: ctx, random: rand.New(rand.NewPCG(1, 2))}
 	s.do(func() error { return r.CreateKey(ctx, "demo shop") })
 	for _, p := range people {
 		s.do(func() error { return r.Directory.Add(ctx, p.email, p.role, password) })
 	}
-	s.do(func() (err error) { s.agent, err = r.LogIn(ctx, people[0].email, password); return err })
-	s.do(func() (err error) { s.lead, err = r.LogIn(ctx, people[1].email, password); return err })
 	for sku, body := range products {
 		s.call(http.MethodPut, "/products/"+sku, body, nil)
 	}
 
+	billing := s.billingPast(start)
+	s.do(func() (err error) { s.agent, err = r.LogIn(ctx, people[0].email, password); return err })
+	s.do(func() (err error) { s.lead, err = r.LogIn(ctx, people[1].email, password); return err })
 	r.Merchant.Refuse(func(orderNo string) bool { _, ok := s.refused.Load(orderNo); return ok })
 	r.Alipay.SetHook(func(_, paymentNo string) string {
 		if _, ok := s.garbled.Load(paymentNo); ok {
@@ -69,6 +73,9 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 	for i := range sampleOrders {
 		s.waitUntil(start.Add((history-lastHours)*time.Duration(i)/sampleOrders + time.Duration(s.random.IntN(600))*time.Second))
 		s.everyday(i)
+		if i%16 == 0 {
+			s.useModels(1 + s.random.IntN(3))
+		}
 		switch i {
 		case 20:
 			s.unseenUntilTheBill()
@@ -85,6 +92,7 @@ func seed(ctx context.Context, r *rig.Rig, password string) (examples []example,
 			examples = append([]example{{OrderNo: no, Story: t.story}}, examples...)
 		}
 	}
+	examples = append(examples, append(billing, s.billingToday()...)...)
 	s.forTheAuditor(password)
 	s.waitUntil(time.Now().Add(-time.Minute))
 	s.checkout(s.order("u_30001", "credits-8k", 3600))

@@ -74,6 +74,15 @@ func mountStorefront(r *rig.Rig) {
 		chosen := mishaps[max(0, slices.IndexFunc(mishaps, func(m mishap) bool { return m.Name == request.PostFormValue("mishap") }))]
 		r.SetFaults(chosen.faults)
 		r.Merchant.SetDown(chosen.receiverDown)
+		if what := request.PostFormValue("billing"); what != "" {
+			next, err := tryBilling(request.Context(), r, what)
+			if err != nil {
+				http.Error(w, err.Error(), http.StatusConflict)
+				return
+			}
+			http.Redirect(w, request, next, http.StatusSeeOther)
+			return
+		}
 		var o rig.Order
 		body := fmt.Sprintf(`{"user_id":%q,"email":%q,"sku":%q,"order_no":"SHOP-%s-%s","expires_in":%d,"return_url":"%s/shop","replaces":""}`,
 			visitor, visitorMail, request.PostFormValue("sku"), time.Now().Format("150405"), rand.Text()[:4], cmp.Or(chosen.expiresIn, 900), r.SandboxURL)

@@ -25,6 +25,8 @@ const (
 	Throttled
 	Unavailable
 	WrongMethod
+	// Unpaid is for a call that credits, or a payment, must come before.
+	Unpaid
 )
 
 // Error is safe to show. Key names its message, and Field the input to correct.
@@ -115,3 +117,15 @@ func Range(field string, value, least, most int64) error {
 	}
 	return nil
 }
+
+// Name checks an identifier that the merchant chose, and that must survive being a segment of a path.
+func Name(field, value string, limit int) error {
+	err := Line(field, value, limit)
+	if err == nil && (strings.Trim(value, ".") == "" || strings.TrimSpace(value) != value) {
+		return Field(field, "user_id")
+	}
+	return err
+}
+
+// UserID checks the merchant's ID of a user.
+func UserID(id string) error { return Name("user_id", id, 128) }

@@ -7,22 +7,28 @@ import (
 	"log/slog"
 	"time"
 
+	"paydesk/internal/gate"
 	"paydesk/internal/ledger"
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
+	"paydesk/internal/provider"
 	"paydesk/internal/queue"
 	"paydesk/internal/webhook"
 )
 
 // Service makes delivery attempts.
 type Service struct {
-	db     *postgres.DB
-	sender *webhook.Sender
+	db        *postgres.DB
+	sender    *webhook.Sender
+	providers []provider.Provider
+	gate      *gate.Gate
 }
 
 // New makes the service.
-func New(db *postgres.DB, sender *webhook.Sender) *Service { return &Service{db: db, sender: sender} }
+func New(db *postgres.DB, sender *webhook.Sender, providers []provider.Provider, g *gate.Gate) *Service {
+	return &Service{db: db, sender: sender, providers: providers, gate: g}
+}
 
 // attempt is one try at a delivery. One made by a person leaves the automatic schedule as it was.
 type attempt struct {
@@ -46,29 +52,30 @@ func (s *Service) Retry(ctx context.Context, o *order.Order, actor string) (err 
 }
 
 func (s *Service) try(ctx context.Context, a attempt) error {
-	var message []byte
-	var key string
+	var send func() webhook.Result
 	err := s.locked(ctx, a, func(tx *postgres.Tx, o *order.Order, d *order.Delivery) {
 		if !a.begin(d, tx.Now) {
 			return
 		}
-		if d.Kind != order.Webhook {
+		if d.Kind == order.Credits || d.Kind == order.Membership {
 			ledger.Book(tx, entryFor(o, d))
 			a.finish(tx, o, d, webhook.Result{})
 			return
 		}
 		// If we die while sending, the claim lapses and the sweeper sends the same id again.
 		d.ClaimedUntil, d.NextAttemptAt = tx.Now.Add(2*webhook.Timeout), a.afterLostAttempt(d, tx.Now)
-		key, message = d.Key, fulfillMessage(o)
+		if send = func() webhook.Result { return s.sender.Send(ctx, d.Key, fulfillMessage(o)) }; d.Kind == order.Resource {
+			send = func() webhook.Result { return s.confirm(ctx, o) }
+		}
 		save(tx, o, d)
 	})
 	if err != nil {
 		return s.noteError(ctx, a, err)
 	}
-	if message == nil {
+	if send == nil {
 		return nil
 	}
-	result := s.sender.Send(ctx, key, message)
+	result := send()
 	return s.locked(context.WithoutCancel(ctx), a, func(tx *postgres.Tx, o *order.Order, d *order.Delivery) { a.finish(tx, o, d, result) })
 }
 

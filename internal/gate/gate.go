@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"time"
 
@@ -120,4 +121,21 @@ func (g *Gate) Failed(ctx context.Context, p *Pass, paymentNo string) (open bool
 		probe_at = CASE WHEN cardinality(array_remove(failing, ?1)) + 1 >= ?2 THEN coalesce(probe_at, ?3) END
 		WHERE provider = ?0 RETURNING to_json(probe_at IS NOT NULL)`, p.provider, paymentNo, tripAfter, g.db.Now().Add(probeGap))
 	return open, err
+}
+
+// Call makes one call through the gate, about the record that key names. The call reports whether the provider answered.
+func (g *Gate) Call(ctx context.Context, provider, key string, call func() (answered bool)) error {
+	pass, err := g.Enter(ctx, provider, false)
+	if err != nil {
+		return err
+	}
+	if call() {
+		err = g.Answered(ctx, pass)
+	} else if ctx.Err() == nil {
+		_, err = g.Failed(ctx, pass, key)
+	}
+	if err != nil {
+		slog.ErrorContext(ctx, "the circuit breaker was not updated", "error", err)
+	}
+	return nil
 }

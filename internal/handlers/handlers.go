@@ -19,14 +19,14 @@ import (
 )
 
 // NewRouter mounts every route. With no token, there are no metrics.
-func NewRouter(console *staff.Console, metricsToken string) *mux.Router {
+func NewRouter(console *staff.Console, merchant api.Services, metricsToken string) *mux.Router {
 	// A user ID may hold a slash, so routes match the encoded path.
 	router := mux.NewRouter().UseEncodedPath()
 	router.Use(noteRoute)
 
-	callback.Mount(router, console.Transitions)
+	callback.Mount(router, console.Transitions, merchant.Subscriptions)
 	console.Mount(router)
-	api.Mount(router, console.DB, console.Transitions)
+	api.Mount(router, merchant)
 	refuseBuyer := buyer.Mount(router, console.DB, console.Transitions, console.Zone, console.Secure)
 	router.HandleFunc("/static/{file}", web.Static).Methods(http.MethodGet, http.MethodHead)
 	router.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }).

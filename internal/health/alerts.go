@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
+	"paydesk/internal/catalog"
 	"paydesk/internal/fault"
 	"paydesk/internal/i18n"
 	"paydesk/internal/money"
@@ -31,6 +33,7 @@ var Settings = []Setting{
 	{"window_minutes", 3, 1, 30}, {"windows", 3, 1, 12}, {"least_sample", 10, 1, 100_000},
 	{"success", 30, 0, 100}, {"still_paying", 35, 0, 100}, {"query_failures", 50, 0, 100}, {"by_query", 60, 0, 100},
 	{"signature_failures", 3, 0, 100_000}, {"delivery_failures", 10, 0, 100_000},
+	{unusualUse, 10, 0, 1000}, {"least_use", 10_000, 1, catalog.MaxCredits},
 }
 
 // Defaults stay quiet on a small, healthy shop.
@@ -98,7 +101,7 @@ func (m *Monitor) watch(ctx context.Context, tx *postgres.Tx, t Thresholds) erro
 		return err
 	}
 	var firing []webhook.Alert
-	if err := tx.Read(ctx, &firing, "SELECT coalesce(json_agg(a), '[]') FROM alerts a WHERE resolved_at IS NULL"); err != nil {
+	if err := tx.Read(ctx, &firing, "SELECT coalesce(json_agg(a), '[]') FROM alerts a WHERE resolved_at IS NULL AND user_id = ''"); err != nil {
 		return err
 	}
 	providers := slices.Collect(maps.Keys(windows.by))
@@ -115,9 +118,9 @@ func (m *Monitor) watch(ctx context.Context, tx *postgres.Tx, t Thresholds) erro
 			a.Value, fires, resolves = r.judge(windows, provider, a.Threshold, t["least_sample"])
 			switch i := slices.IndexFunc(firing, func(f webhook.Alert) bool { return f.Rule == r.Name && f.Provider == provider }); {
 			case i < 0 && on && fires:
-				err = m.announce(ctx, tx, "INSERT INTO alerts AS a (rule, provider, value, threshold, fired_at) VALUES (?, ?, ?, ?, ?)", a.Rule, provider, a.Value, a.Threshold, tx.Now)
+				err = m.fire(ctx, tx, a)
 			case i >= 0 && (!on || resolves):
-				err = m.announce(ctx, tx, "UPDATE alerts a SET resolved_at = ? WHERE id = ?", tx.Now, firing[i].ID)
+				err = m.resolve(ctx, tx, firing[i])
 			}
 			if err != nil {
 				return err
@@ -125,6 +128,14 @@ func (m *Monitor) watch(ctx context.Context, tx *postgres.Tx, t Thresholds) erro
 		}
 	}
 	return nil
+}
+
+func (m *Monitor) fire(ctx context.Context, tx *postgres.Tx, a webhook.Alert) error {
+	return m.announce(ctx, tx, "INSERT INTO alerts AS a (rule, provider, user_id, value, threshold, fired_at) VALUES (?, ?, ?, ?, ?, ?)", a.Rule, a.Provider, a.UserID, a.Value, a.Threshold, tx.Now)
+}
+
+func (m *Monitor) resolve(ctx context.Context, tx *postgres.Tx, a webhook.Alert) error {
+	return m.announce(ctx, tx, "UPDATE alerts a SET resolved_at = ? WHERE id = ?", tx.Now, a.ID)
 }
 
 // announce fires or resolves an alert by a statement, and tells everyone in the same transaction.
@@ -140,7 +151,7 @@ func (m *Monitor) announce(ctx context.Context, tx *postgres.Tx, statement strin
 
 // Describe puts an alert into a sentence.
 func Describe(l *i18n.Language, a webhook.Alert) string {
-	return l.T("alert."+a.Rule, l.T("provider."+a.Provider), a.Value)
+	return l.T("alert."+a.Rule, cmp.Or(a.UserID, l.T("provider."+a.Provider)), a.Value)
 }
 
 // Alerts are the thresholds, and the newest alerts.

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -23,6 +24,8 @@ const (
 type Monitor struct {
 	DB       *postgres.DB
 	Messages *notify.Service
+	// Zone is where the shop's day ends.
+	Zone *time.Location
 	// Providers are those that are set up.
 	Providers []string
 }
@@ -50,7 +53,7 @@ func (m *Monitor) Tick(ctx context.Context) (err error) {
 			if done = !until.Before(tx.Now); !done || err != nil {
 				return err
 			}
-			return m.watch(ctx, tx, state.Thresholds)
+			return cmp.Or(m.watch(ctx, tx, state.Thresholds), m.watchUse(ctx, tx, state.Thresholds))
 		})
 	}
 	if err != nil {

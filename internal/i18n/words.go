@@ -27,8 +27,10 @@ func (l *Language) Product(p order.Product) string {
 // Grants lists what a product gives.
 func (l *Language) Grants(p order.Product) string {
 	var parts []string
-	p.Name = l.T("grant.webhook")
 	for _, kind := range p.Kinds() {
+		if p.Name = l.T("grant.webhook"); kind == order.Resource {
+			p.Name = l.T("grant.resource", p.ServiceID)
+		}
 		parts = append(parts, l.Entitlement(p, kind))
 	}
 	return strings.Join(parts, " + ")

@@ -87,7 +87,7 @@ func (r *row) order() (*transition.Imported, error) {
 	i := &transition.Imported{Row: r.number}
 	i.No, i.UserID, i.SKU, i.Name = r.identifier(orderNo), r.identifier(userID), r.cells[sku], oneLine.Replace(r.cells[subject])
 	r.check(orderNo, catalog.CheckIdentifier("order_no", i.No))
-	r.check(userID, transition.CheckUserID(i.UserID))
+	r.check(userID, fault.UserID(i.UserID))
 	r.check(subject, fault.Line("subject", i.Name, 256))
 	r.check(sku, fault.OptionalLine("sku", i.SKU, 64))
 	i.Amount = r.amount()

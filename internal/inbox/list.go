@@ -65,7 +65,7 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *
 		}
 		return query.Order("at DESC", "id DESC").Limit(postgres.PageSize + 1)
 	}
-	verified := narrow(db.NewSelect().Table("events").ColumnExpr("id, order_id, at, kind, code, payment_no, receipt, detail").
+	verified := narrow(db.NewSelect().Table("events").ColumnExpr("id, order_id, subscription_no, at, kind, code, payment_no, receipt, detail").
 		Where("receipt <> '' AND receipt = wanted"))
 	unverified := narrow(db.NewSelect().Table("rejections").Where("?", slices.Contains(receipts, order.Rejected)).
 		ColumnExpr("id, order_id, at, payment_no, 'rejected' AS receipt, reason, copies, json_build_object('provider', provider, 'digest', digest) AS detail"))

@@ -45,12 +45,13 @@ func (r *Runner) doQueued(ctx context.Context) (int, error) {
 }
 
 var decoders = map[string]func([]byte) (queue.Job, error){
-	queue.Advance{}.Kind():    decode[queue.Advance],
-	queue.Deliver{}.Kind():    decode[queue.Deliver],
-	queue.Request{}.Kind():    decode[queue.Request],
-	queue.Message{}.Kind():    decode[queue.Message],
-	queue.Run{}.Kind():        decode[queue.Run],
-	queue.Difference{}.Kind(): decode[queue.Difference],
+	queue.Advance{}.Kind():      decode[queue.Advance],
+	queue.Deliver{}.Kind():      decode[queue.Deliver],
+	queue.Request{}.Kind():      decode[queue.Request],
+	queue.Message{}.Kind():      decode[queue.Message],
+	queue.Subscription{}.Kind(): decode[queue.Subscription],
+	queue.Run{}.Kind():          decode[queue.Run],
+	queue.Difference{}.Kind():   decode[queue.Difference],
 }
 
 func decode[J queue.Job](args []byte) (queue.Job, error) {

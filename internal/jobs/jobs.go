@@ -20,20 +20,22 @@ import (
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 	"paydesk/internal/reconcile"
+	"paydesk/internal/subscription"
 	"paydesk/internal/transition"
 )
 
 // Runner does the jobs.
 type Runner struct {
-	DB          *postgres.DB
-	Outbox      *queue.Outbox
-	Transitions *transition.Service
-	Deliveries  *fulfillment.Service
-	Actions     *action.Service
-	Messages    *notify.Service
-	Sealer      *audit.Sealer
-	Monitor     *health.Monitor
-	Bills       *reconcile.Service
+	DB            *postgres.DB
+	Outbox        *queue.Outbox
+	Transitions   *transition.Service
+	Deliveries    *fulfillment.Service
+	Actions       *action.Service
+	Messages      *notify.Service
+	Sealer        *audit.Sealer
+	Monitor       *health.Monitor
+	Bills         *reconcile.Service
+	Subscriptions *subscription.Service
 }
 
 func (r *Runner) do(ctx context.Context, job queue.Job) error {
@@ -43,6 +45,8 @@ func (r *Runner) do(ctx context.Context, job queue.Job) error {
 		return r.Actions.Work(ctx, job.ID)
 	case queue.Difference:
 		return r.Bills.Check(ctx, job)
+	case queue.Subscription:
+		return r.Subscriptions.Advance(ctx, job.No)
 	case queue.Advance:
 		return r.Transitions.Advance(ctx, job.OrderID)
 	case queue.Deliver:
@@ -78,6 +82,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	register[queue.Deliver](workers, r)
 	register[queue.Request](workers, r)
 	register[queue.Message](workers, r)
+	register[queue.Subscription](workers, r)
 	register[queue.Run](workers, r)
 	register[queue.Difference](workers, r)
 	client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(r.DB.Queue, listener), &river.Config{

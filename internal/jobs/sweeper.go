@@ -11,6 +11,7 @@ import (
 	"paydesk/internal/postgres"
 	"paydesk/internal/queue"
 	"paydesk/internal/reconcile"
+	"paydesk/internal/subscription"
 	"paydesk/internal/transition"
 )
 
@@ -26,6 +27,8 @@ var sources = []struct {
 	{queue.Providers, action.ClaimDue},
 	{queue.Providers, transition.ClaimDue},
 	{queue.Providers, reconcile.ClaimDue},
+	{queue.Providers, subscription.ClaimDue},
+	{queue.Providers, fulfillment.ClaimDue(order.Resource)},
 	{queue.Runs, action.ClaimRuns},
 	{queue.Local, fulfillment.ClaimDue(order.Credits)},
 	{queue.Local, fulfillment.ClaimDue(order.Membership)},

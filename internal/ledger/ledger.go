@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/uptrace/bun"
+
 	"paydesk/internal/postgres"
 )
 
@@ -23,7 +25,10 @@ type Kind string
 // The kinds of entry.
 const (
 	Purchase     Kind = "purchase"
+	Usage        Kind = "usage"
 	Compensation Kind = "compensation"
+	// Adjustment takes away credits that were given by mistake.
+	Adjustment Kind = "adjustment"
 	// Refund takes back what refunded money had bought, and Restored undoes that when the refund fails.
 	Refund   Kind = "refund"
 	Restored Kind = "restored"
@@ -60,17 +65,27 @@ func Book(tx *postgres.Tx, e Entry) {
 			WHERE user_id = ?1 RETURNING credits, member_until)
 		INSERT INTO ledger (key, user_id, order_id, kind, credits, days, at, code, balance, member_until)
 		SELECT ?0, ?1, ?2, ?3, ?4, ?5, ?6, ?8, credits, member_until FROM account`,
-		e.Key, e.UserID, e.OrderID, e.Kind, e.Credits, e.Days, tx.Now, postgres.Time(notBefore), e.Code)
+		e.Key, e.UserID, bun.NullZero(e.OrderID), e.Kind, e.Credits, e.Days, tx.Now, postgres.Time(notBefore), e.Code)
 }
 
-// Balance reads an account. A user whom we have never seen holds nothing.
-func Balance(ctx context.Context, db postgres.Reader, userID string) (Account, error) {
-	account := Account{UserID: userID}
-	err := db.Read(ctx, &account, "SELECT to_json(a) FROM accounts a WHERE user_id = ?", userID)
+// Balance is an account, with what limits its use.
+type Balance struct {
+	Account
+	// Held is reserved for calls that are under way.
+	Held       int64  `json:"held"`
+	DailyLimit *int64 `json:"daily_limit"`
+	// GraceUntil is set while a subscription keeps the user a member, though its renewal is unpaid.
+	GraceUntil time.Time `json:"grace_until"`
+}
+
+// ReadBalance reads one. A user whom we have never seen holds nothing.
+func ReadBalance(ctx context.Context, db *postgres.DB, userID string) (Balance, error) {
+	balance := Balance{Account: Account{UserID: userID}}
+	err := db.Read(ctx, &balance, "SELECT read_balance(?, ?)", userID, db.Now())
 	if err != nil && !errors.Is(err, postgres.ErrNotFound) {
-		return account, fmt.Errorf("read balance: %w", err)
+		return balance, fmt.Errorf("read balance: %w", err)
 	}
-	return account, nil
+	return balance, nil
 }
 
 // Standing is a user's account, with what was granted and taken back on one of their orders.
@@ -80,6 +95,8 @@ type Standing struct {
 	GrantedDays    int   `json:"granted_days"`
 	TakenCredits   int64 `json:"taken_credits"`
 	TakenDays      int   `json:"taken_days"`
+	// Adjusted is the credits that were taken away with no refund.
+	Adjusted int64 `json:"adjusted"`
 }
 
 // ReadStanding reads a standing. In a transaction, the account cannot change until it ends.

@@ -36,6 +36,7 @@ const (
 	Paid     Topic = "order.paid"
 	Closed   Topic = "order.closed"
 	Refunded Topic = "order.refunded"
+	updated  Topic = "subscription.updated"
 	receipt  Topic = "receipt"
 	approval Topic = "approval"
 	fired    Topic = "alert.fired"
@@ -83,6 +84,13 @@ func (s *Service) Order(tx *postgres.Tx, o *order.Order, topic Topic) {
 			price := l.Price(o.Sum(p.Amount))
 			return l.T("mail.receipt_subject", price), l.T("mail.receipt", o.Name, price, o.No, l.Method(p.Method), p.No, l.Moment(o.PaidAt), s.PublicURL+o.BuyerPath())
 		}))
+	}
+}
+
+// Subscription tells the merchant where a subscription now stands. data is as the API gives it.
+func (s *Service) Subscription(tx *postgres.Tx, data any) {
+	if s.Webhooks.Configured() {
+		draft{channel: queue.Events, topic: updated}.store(tx, webhook.Envelope[any]{Type: string(updated), Timestamp: tx.Now.UTC(), Data: data})
 	}
 }
 

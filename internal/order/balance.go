@@ -34,6 +34,8 @@ type Refund struct {
 	// Unsent counts the attempts that are known to have sent nothing. Accepted is set once the provider has taken one.
 	Unsent   int  `json:"unsent"`
 	Accepted bool `json:"accepted"`
+	// Reference is the provider's own id of it, if it must be looked up by that.
+	Reference string `json:"reference"`
 	// Code is the provider's last result code.
 	Code       string    `json:"code"`
 	CreatedAt  time.Time `json:"created_at"`

@@ -62,7 +62,7 @@ func Decide(chain Chain, e Evidence, now time.Time) Decision {
 		d.closeIf(o.State == Review && !o.Refunding(), WrittenOff, OrderWrittenOff)
 	case Claim:
 		d.claim()
-	case Hint, Return, Check, Abandon:
+	case Hint, Return, Check, Abandon, Present:
 		d.prompted()
 	case Release, Disown:
 		d.settle()
@@ -145,6 +145,14 @@ func (d *decider) weigh() {
 		// It was asked before a worker had started the payment, so it says nothing of what the buyer can pay now.
 		d.Outcome = Duplicate
 		return
+	}
+	if p.Proof != "" && d.e.Proof != p.Proof && d.e.Signal != SaysPaid {
+		// Nothing but the answer to the proof in hand can say that it is unpaid.
+		d.Outcome = Duplicate
+		return
+	}
+	if d.e.Signal != SaysUnknown {
+		d.Payment.Proof = ""
 	}
 	defer d.keepHint()
 	if d.byTimer() {

@@ -1,6 +1,9 @@
 package order
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // refundGaps are the waits after each attempt without a definite answer. A provider may need 10 s before
 // a refund is queried. After the last, the refund is left to its case.
@@ -19,6 +22,7 @@ const (
 func (d *decider) weighRefund(current *Refund) {
 	d.Refund = *current
 	r, signal := &d.Refund, d.e.Signal
+	r.Reference = cmp.Or(r.Reference, d.e.RefundReference)
 	if signal == SaysRefunded && !d.asked() && d.e.Refunded < r.Amount {
 		signal = SaysUnknown // Its running total cannot include this refund.
 	}

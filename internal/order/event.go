@@ -23,6 +23,7 @@ const (
 	NoteAdded       EventKind = "note.added"
 	BuyerReturned   EventKind = "buyer.returned"
 	BuyerAbandoned  EventKind = "buyer.abandoned"
+	BuyerPresented  EventKind = "buyer.presented"
 	BuyerChecked    EventKind = "buyer.checked"
 
 	PaymentStarted         EventKind = "payment.started"
@@ -60,10 +61,32 @@ const (
 	GrantsTakenBack  EventKind = "grants.taken_back"
 	GrantsRestored   EventKind = "grants.restored"
 
+	DeliveryCollected EventKind = "delivery.collected"
 	DeliveryDone      EventKind = "delivery.delivered"
 	DeliveryAttempted EventKind = "delivery.failed"
 	DeliveryWithdrawn EventKind = "delivery.cancelled"
+	Adjusted          EventKind = "credits.adjusted"
 	Compensated       EventKind = "compensation.granted"
+
+	SubscriptionCreated     EventKind = "subscription.created"
+	SubscriptionOffered     EventKind = "subscription.offered"
+	SubscriptionRefused     EventKind = "subscription.refused"
+	SubscriptionExpired     EventKind = "subscription.expired"
+	SubscriptionTrial       EventKind = "subscription.trial"
+	SubscriptionActive      EventKind = "subscription.active"
+	SubscriptionRenewed     EventKind = "subscription.renewed"
+	SubscriptionCharged     EventKind = "subscription.charged"
+	SubscriptionPastDue     EventKind = "subscription.past_due"
+	SubscriptionPlanChanged EventKind = "subscription.plan_changed"
+	SubscriptionPlanBooked  EventKind = "subscription.plan_booked"
+	SubscriptionCancelAsked EventKind = "subscription.cancel_asked"
+	SubscriptionEnding      EventKind = "subscription.ending"
+	SubscriptionResumed     EventKind = "subscription.resumed"
+	SubscriptionCancelled   EventKind = "subscription.cancelled"
+	SubscriptionChecked     EventKind = "subscription.checked"
+	SubscriptionUnknown     EventKind = "subscription.unknown"
+	SubscriptionRepeated    EventKind = "subscription.repeated"
+	SubscriptionMentioned   EventKind = "subscription.mentioned"
 
 	CaseOpened   EventKind = "case.opened"
 	CaseClosed   EventKind = "case.closed"
@@ -81,14 +104,16 @@ const (
 
 // Event is one entry of the append-only history.
 type Event struct {
-	ID        int64     `json:"id"`
-	CaseID    int64     `json:"case_id"`
-	At        time.Time `json:"at"`
-	Kind      EventKind `json:"kind"`
-	Source    Source    `json:"source"`
-	Actor     string    `json:"actor"`
-	Code      string    `json:"code"`
-	PaymentNo string    `json:"payment_no"`
+	ID     int64 `json:"id"`
+	CaseID int64 `json:"case_id"`
+	// SubscriptionNo is set on an event of a subscription's own history.
+	SubscriptionNo string    `json:"subscription_no"`
+	At             time.Time `json:"at"`
+	Kind           EventKind `json:"kind"`
+	Source         Source    `json:"source"`
+	Actor          string    `json:"actor"`
+	Code           string    `json:"code"`
+	PaymentNo      string    `json:"payment_no"`
 	// State is the order's new state, if the event moved it.
 	State   State   `json:"state"`
 	Receipt Receipt `json:"receipt"`
@@ -129,6 +154,7 @@ type Detail struct {
 	Credits    int64        `json:"credits,omitempty"`
 	Days       int          `json:"days,omitempty"`
 	Case       CaseKind     `json:"case,omitempty"`
+	When       string       `json:"when,omitempty"`
 	Owner      string       `json:"owner,omitempty"`
 	Resolution Resolution   `json:"resolution,omitempty"`
 

@@ -17,6 +17,7 @@ const (
 	FromClose       Source = "close"
 	FromRefund      Source = "refund"
 	FromRefundQuery Source = "refund_query"
+	FromProof       Source = "proof"
 	FromTimer       Source = "timer"
 	FromMerchant    Source = "merchant"
 	FromStaff       Source = "staff"
@@ -65,6 +66,8 @@ const (
 	Check  Signal = "check"
 	// Abandon is the buyer asking for the live payment to be stopped.
 	Abandon Signal = "abandon"
+	// Present is the buyer handing over a proof that could not be verified at once.
+	Present Signal = "present"
 	// Empty closes an order in review whose money has all gone back.
 	Empty Signal = "empty"
 )
@@ -96,6 +99,8 @@ type Evidence struct {
 	Outage, HeldBack bool
 	// Reached is set on an unknown answer from a provider that is working, and could not say of this one payment.
 	Reached bool
+	// Unasked is set if the adapter answered with no call, since the provider has none for it.
+	Unasked bool
 	// ClosingPaused is set while an incident keeps the order from closing by itself.
 	ClosingPaused bool
 
@@ -106,6 +111,10 @@ type Evidence struct {
 	RefundNo  string
 	// Reference is the provider's id that the answer is about. PayURL comes with an answer to a start.
 	Reference, PayURL string
+	// Proof is the one that the answer is about, and Resource what it has paid for.
+	Proof, Resource string
+	// Other is what the answer says of another payment.
+	Other *Evidence
 	// Amount is zero if the message names none.
 	Amount money.Amount
 	// Refunded is the running total of refunds, in minor units.
@@ -116,6 +125,10 @@ type Evidence struct {
 	NeverPaid bool
 	// A refund call that says unknown may still know that it sent nothing, or that the provider took the request.
 	Unsent, Accepted bool
+	// RefundReference is the provider's id of a refund that it took. Resend is set on a query that could not be made
+	// without one: only sending the refund again, under its number, can tell.
+	RefundReference string
+	Resend          bool
 	// Code is the provider's own result code.
 	Code string
 	// Problem says why the answer is unknown.
@@ -139,6 +152,8 @@ func mismatch(o *Order, p *Payment, e Evidence) string {
 		return "merchant"
 	case e.Amount.Currency != "" && e.Amount.Currency != o.Currency:
 		return "currency"
+	case e.Signal == SaysPaid && e.Resource != p.Resource:
+		return "resource"
 	case claimsAmount && e.Amount.Minor != p.Amount:
 		return "amount"
 	case p.State == PaymentSucceeded && e.Signal == SaysPaid && p.TradeNo != "" && e.TradeNo != p.TradeNo:

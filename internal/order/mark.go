@@ -24,6 +24,8 @@ func (d Decision) Mark(o *Order, e Evidence) Mark {
 	before := o.Payment(d.Payment.No)
 	ended := before != nil && before.Live() && !d.Payment.Live()
 	switch {
+	case before != nil && before.Name == ByProof && !d.Deliver && e.Signal != SaysUnknown:
+		return "" // Agents ask for bills that they never mean to pay.
 	case d.Deliver:
 		return MarkPaid
 	case d.Event == PaymentPaidTwice:

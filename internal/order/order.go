@@ -72,6 +72,8 @@ type Grants struct {
 	Credits        int64 `json:"credits"`
 	MembershipDays int   `json:"membership_days"`
 	Webhook        bool  `json:"webhook"`
+	// ServiceID is the provider's name for a resource that AI agents pay for, call by call.
+	ServiceID string `json:"service_id,omitempty"`
 }
 
 // Product is one version of a catalog entry.
@@ -93,8 +95,10 @@ type Order struct {
 	Email       string `json:"email"`
 	ReturnURL   string `json:"return_url"`
 	Product
-	State  State  `json:"state"`
-	Reason Reason `json:"reason"`
+	// SubscriptionNo is set if the order is one charge of a subscription.
+	SubscriptionNo string `json:"subscription_no"`
+	State          State  `json:"state"`
+	Reason         Reason `json:"reason"`
 	// PaidBy is the number of the payment that bought the entitlement.
 	PaidBy      string    `json:"paid_by"`
 	Replaces    string    `json:"replaces"`
@@ -120,8 +124,13 @@ func (o *Order) Elsewhere() bool { return o.Version == 0 }
 // Open reports whether the order is unpaid and could simply be paid or closed.
 func (o *Order) Open() bool { return o.State == Created || o.State == Paying || o.State == Failed }
 
+// AtCheckout reports whether the buyer chooses how to pay, as neither a subscription nor an agent does.
+func (o *Order) AtCheckout() bool { return o.SubscriptionNo == "" && o.ServiceID == "" }
+
 // Payable reports whether the buyer may be sent to pay.
-func (o *Order) Payable(now time.Time) bool { return o.Open() && now.Before(o.ExpiresAt) }
+func (o *Order) Payable(now time.Time) bool {
+	return o.Open() && now.Before(o.ExpiresAt) && o.AtCheckout()
+}
 
 // Closable reports whether no money is known to have arrived, so that a query could clear the order for closing.
 func (o *Order) Closable() bool { return o.Open() || o.Reason == Overdue }
@@ -144,6 +153,17 @@ func (o *Order) Payment(no string) *Payment {
 
 // LivePayment is the one payment whose outcome is not known yet, or nil.
 func (o *Order) LivePayment() *Payment { return first(o.Payments, (*Payment).Live) }
+
+// Unverified is the payment whose proof the provider has not judged yet, or nil.
+func (o *Order) Unverified() *Payment {
+	return first(o.Payments, func(p *Payment) bool { return p.Proof != "" })
+}
+
+// Uncollected reports whether an agent has paid for the resource, and has not been served it.
+func (o *Order) Uncollected() bool {
+	d := o.Delivery(Resource)
+	return d != nil && d.Owed() && d.CollectedAt.IsZero()
+}
 
 // Delivery finds an entitlement by kind, or gives nil.
 func (o *Order) Delivery(kind DeliveryKind) *Delivery {
@@ -236,7 +256,7 @@ const maxRenewals = 5
 // of its chain is definitely over.
 func (c Chain) Renewable(now time.Time) bool {
 	o := c.Order
-	return o.Reason == Expired && !o.Elsewhere() && o.ReplacedBy == "" && now.Sub(o.ExpiresAt) < ReplaceWithin && len(c.Others) < maxRenewals &&
+	return o.Reason == Expired && o.AtCheckout() && !o.Elsewhere() && o.ReplacedBy == "" && now.Sub(o.ExpiresAt) < ReplaceWithin && len(c.Others) < maxRenewals &&
 		!o.mayHaveMoney() && !c.Unsettled() && !c.PaidElsewhere()
 }
 

@@ -27,6 +27,14 @@ type Method struct {
 	Instalments int    `json:"instalments"`
 }
 
+// The methods that no checkout offers.
+const (
+	// BySubscription is a charge that the provider made by itself. Its number is the provider's trade number.
+	BySubscription = "subscription"
+	// ByProof is paid by an AI agent. The provider tells of it only in answer to the agent's proof.
+	ByProof = "agent"
+)
+
 // Payment is one attempt to pay an order's whole amount, bound to one provider and merchant account.
 type Payment struct {
 	No string `json:"payment_no"`
@@ -35,8 +43,12 @@ type Payment struct {
 	State   PaymentState `json:"state"`
 	TradeNo string       `json:"trade_no"`
 	// Reference is the provider's own id of a payment that a worker started, and PayURL the link that came with it.
+	// For a charge it is the id of the subscription, and for an agent's payment the hash of its proof.
 	Reference string `json:"reference"`
 	PayURL    string `json:"pay_url"`
+	// Resource is what an agent was billed for. Proof is secret, and kept only until the provider has judged it.
+	Resource string `json:"resource"`
+	Proof    string `json:"proof"`
 	// Phone is the number that the request to pay goes to, if the method takes one.
 	Phone string `json:"phone"`
 	// Payer is the account that paid, as the provider names it.
@@ -80,6 +92,9 @@ const NoAccount = "none"
 // Unreachable reports whether no call can be made about the payment.
 func (p *Payment) Unreachable() bool { return p.Account == NoAccount }
 
+// Mute reports whether there is nothing to ask the provider about the payment with.
+func (p *Payment) Mute() bool { return p.Name == ByProof && p.Proof == "" }
+
 // Live reports whether the payment's outcome is still open.
 func (p *Payment) Live() bool {
 	return p.State == PaymentQueued || p.State == PaymentProcessing || p.State == PaymentUnknown
@@ -106,6 +121,8 @@ const (
 	Credits    DeliveryKind = "credits"
 	Membership DeliveryKind = "membership"
 	Webhook    DeliveryKind = "webhook"
+	// Resource is delivered once the agent has collected it, and the provider has been told so.
+	Resource DeliveryKind = "resource"
 )
 
 // Kinds lists the entitlements that the grants amount to.
@@ -118,6 +135,9 @@ func (g Grants) Kinds() (kinds []DeliveryKind) {
 	}
 	if g.Webhook {
 		kinds = append(kinds, Webhook)
+	}
+	if g.ServiceID != "" {
+		kinds = append(kinds, Resource)
 	}
 	return kinds
 }
@@ -155,6 +175,9 @@ type Delivery struct {
 	// ClaimedUntil is in the future while an attempt is on its way to the merchant.
 	ClaimedUntil time.Time `json:"claimed_until"`
 	DeliveredAt  time.Time `json:"delivered_at"`
+	// CollectedAt is when the merchant was cleared to serve a resource, and CollectedBy its ID of that request.
+	CollectedAt time.Time `json:"collected_at"`
+	CollectedBy string    `json:"collected_by"`
 }
 
 // Owed reports whether the buyer is still waiting for the entitlement.
@@ -175,13 +198,15 @@ const (
 	CaseRefundFailed    CaseKind = "refund_failed"
 	CaseRefundedOutside CaseKind = "refunded_outside"
 	CaseBillDiffers     CaseKind = "bill_differs"
+	CasePlanChanged     CaseKind = "plan_changed"
+	CaseSubscription    CaseKind = "subscription_unconfirmed"
 	CaseByHand          CaseKind = "by_hand"
 )
 
 // CaseKinds lists every kind of case.
 var CaseKinds = []CaseKind{
 	CasePaidAfterCancel, CasePaidTwice, CaseUndelivered, CaseMismatch, CaseUnmatched, CaseOverdue,
-	CaseRefundUnknown, CaseRefundFailed, CaseRefundedOutside, CaseBillDiffers, CaseByHand,
+	CaseRefundUnknown, CaseRefundFailed, CaseRefundedOutside, CaseBillDiffers, CasePlanChanged, CaseSubscription, CaseByHand,
 }
 
 // Case is work for a person. Its amount is the money at stake.

@@ -28,6 +28,9 @@ func NextQuery(o *Order, p *Payment, now time.Time) time.Time {
 	if p.Unknowns >= len(queryGaps) {
 		return time.Time{}
 	}
+	if deadline := p.ExpiresAt.Add(NotFoundMargin); p.Mute() && now.Before(deadline) {
+		return deadline
+	}
 	gap := min(queryGaps[min(p.Queries, len(queryGaps)-1)], slowestWatch)
 	if p.Unknowns > 0 {
 		gap = queryGaps[p.Unknowns]

@@ -20,6 +20,8 @@ func (o *Order) Stake(c Case) (money.Amount, bool) {
 		// A payment of the wrong amount that has all gone back leaves nothing to own.
 		p := o.Payment(c.PaymentNo)
 		return c.Amount, p == nil || p.Amount == o.Minor || p.No == o.PaidBy
+	case CasePlanChanged:
+		return o.Sum(o.Held()), o.Held() > 0
 	case CaseRefundedOutside:
 		return o.Sum(o.total(o.Outside)), true
 	case CaseRefundUnknown:

@@ -1,6 +1,6 @@
 // Package orderdb reads and locks orders, and appends to their history. It changes no order.
 //
-// Locks are taken in this order: a user's new orders, a chain, a case, a user's account, staff rows.
+// Locks are taken in this order: a user's new orders, a subscription, a provider's trade, a chain, a case, a user's account, staff rows.
 package orderdb
 
 import (
@@ -28,6 +28,13 @@ func ByID(ctx context.Context, db postgres.Reader, id int64) (*order.Order, erro
 // ByPayment reads the order that a payment belongs to.
 func ByPayment(ctx context.Context, db postgres.Reader, paymentNo string) (*order.Order, error) {
 	return read[*order.Order](ctx, db, "SELECT read_order(order_id) FROM payments WHERE payment_no = ?", paymentNo)
+}
+
+// PaymentOfTrade is the number of the payment that a provider's trade is recorded on, or empty.
+func PaymentOfTrade(ctx context.Context, db postgres.Reader, provider, tradeNo string) (paymentNo string, err error) {
+	err = db.Read(ctx, &paymentNo, `SELECT to_json(coalesce((SELECT payment_no FROM payments
+		WHERE provider = ?0 AND (payment_no = ?1 OR (trade_no <> '' AND lower(trade_no) = lower(?1))) LIMIT 1), ''))`, provider, tradeNo)
+	return paymentNo, err
 }
 
 // ByToken reads the order behind a buyer's link, with its chain.
@@ -62,8 +69,8 @@ func read[T any](ctx context.Context, db postgres.Reader, query string, key any)
 
 // Append adds an event to an order's history. Order 0 is for a notice that matches none, and for its case.
 func Append(tx *postgres.Tx, orderID int64, e order.Event) {
-	tx.Write("INSERT INTO events (order_id, case_id, at, kind, source, actor, code, payment_no, state, receipt, mark, provider, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-		bun.NullZero(orderID), bun.NullZero(e.CaseID), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, e.Mark, e.Detail.Provider, postgres.JSON(e.Detail))
+	tx.Write("INSERT INTO events (order_id, case_id, subscription_no, at, kind, source, actor, code, payment_no, state, receipt, mark, provider, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		bun.NullZero(orderID), bun.NullZero(e.CaseID), bun.NullZero(e.SubscriptionNo), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, e.Mark, e.Detail.Provider, postgres.JSON(e.Detail))
 }
 
 // AppendToEach adds an event to many histories. The query gives each order's id, payment number and state.

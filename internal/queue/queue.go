@@ -76,6 +76,17 @@ type Difference struct {
 	Attempts int   `json:"attempts"`
 }
 
+// Subscription asks the provider where a subscription stands.
+type Subscription struct {
+	No string `json:"subscription_no"`
+}
+
+// Kind implements river.JobArgs.
+func (Subscription) Kind() string { return "subscription" }
+
+// Queue implements Job.
+func (Subscription) Queue() string { return Providers }
+
 // Kind implements river.JobArgs.
 func (Run) Kind() string { return "run" }
 
@@ -111,8 +122,11 @@ func (Request) Queue() string { return Providers }
 
 // Queue implements Job.
 func (d Deliver) Queue() string {
-	if d.Delivery == order.Webhook {
+	switch d.Delivery {
+	case order.Webhook:
 		return Webhooks
+	case order.Resource:
+		return Providers
 	}
 	return Local
 }

@@ -38,10 +38,11 @@ const matchListed = `ANALYZE listed;
 	INSERT INTO bill_edges SELECT number FROM compared WHERE number IS NOT NULL AND NOT coalesce(earliest >= ?1 AND latest < ?2, false) ON CONFLICT DO NOTHING`
 
 // What we have near the period and no bill has listed. It is missing for sure only if every bill that could list it has been seen.
+// No bill is known to cover what agents pay.
 const findUnlisted = `CREATE TEMP TABLE unlisted ON COMMIT DROP AS
 	SELECT u.*, (SELECT currency FROM orders WHERE id = u.order_id), earliest >= ?3 AND latest < ?4 AS sure FROM (
 		SELECT false AS refund, payment_no AS number, payment_no, trade_no, '' AS refund_no, order_id, amount AS ours, paid_at AS earliest, paid_at AS latest, provider, account
-			FROM payments WHERE state = 'succeeded' AND paid_at >= ?1 AND paid_at < ?2
+			FROM payments WHERE state = 'succeeded' AND method <> 'agent' AND paid_at >= ?1 AND paid_at < ?2
 		UNION ALL SELECT true, refund_no, payment_no, trade_no, refund_no, f.order_id, f.amount, f.created_at, finished_at, provider, account
 			FROM refunds f JOIN payments USING (payment_no) WHERE f.state = 'succeeded' AND finished_at >= ?1 AND finished_at < ?2) u
 	WHERE provider = ?0 AND (?5 = '' OR account IN (?5, '', ?6))

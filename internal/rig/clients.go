@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
+	"path"
 	"strings"
 
 	"paydesk/internal/outbound"
@@ -143,4 +144,36 @@ func (p Person) Act(ctx context.Context, orderNo, name string, fields ...string)
 		err = fmt.Errorf("%s on %s: status %d", name, orderNo, reply.Status)
 	}
 	return "/approvals/" + id, err
+}
+
+// Subscription is a subscription as the API gives it.
+type Subscription struct {
+	No      string `json:"subscription_no"`
+	State   string `json:"state"`
+	SignURL string `json:"sign_url"`
+	Ending  bool   `json:"cancel_at_period_end"`
+	Amount  int64  `json:"amount"`
+}
+
+// ID is the sandbox's name for one that has not been signed yet.
+func (s Subscription) ID() string { return path.Base(s.SignURL) }
+
+// Subscribe signs a user up, as far as the link.
+func (r *Rig) Subscribe(ctx context.Context, user, sku string) (s Subscription, err error) {
+	err = r.Call(ctx, http.MethodPost, "/subscriptions", fmt.Sprintf(`{"user_id":%q,"sku":%q}`, user, sku), &s)
+	return s, err
+}
+
+// AgentPays asks for a bill and has an agent pay it. request holds the JSON members that name what is wanted.
+// It gives the body that hands the proof over.
+func (r *Rig) AgentPays(ctx context.Context, request string) (orderNo, redeem string, err error) {
+	var bill struct {
+		Header string `json:"payment_needed"`
+		Order  Order
+	}
+	if err := r.Call(ctx, http.MethodPost, "/agent/bills", "{"+request+"}", &bill); err != nil {
+		return "", "", err
+	}
+	proof, _, err := r.Alipay.PayBill(bill.Header)
+	return bill.Order.No, fmt.Sprintf(`{%s,"payment_proof":%q}`, request, proof), err
 }

@@ -55,6 +55,7 @@ func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys san
 	r := &Rig{DB: db, Clock: new(Clock), URL: settings.PublicURL}
 	db.Now = r.Clock.Now
 	r.World = sandbox.New(keys, r.Clock.Now)
+	r.Alipay.MessageURL = r.URL + "/callbacks/alipay"
 	r.StandIns = r.Routes()
 	loopback, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {

@@ -34,6 +34,8 @@ type Trade struct {
 	// Refunds holds each refund in fen, by its request number.
 	Refunds    map[string]int64
 	RefundedAt map[string]time.Time
+	// Agent is set if an AI agent paid it. No ordinary call, and no bill, knows of such a trade.
+	Agent AgentTrade
 }
 
 // Alipay is a stand-in gateway and cashier.
@@ -42,13 +44,16 @@ type Alipay struct {
 	key      *rsa.PrivateKey
 	merchant *rsa.PublicKey
 	trades   map[string]*Trade
+	// MessageURL is the application's gateway, where messages about subscriptions go.
+	MessageURL string
+	recurring  recurring
 }
 
 // NewAlipay signs with keys.Alipay and checks requests against keys.Merchant.
 func NewAlipay(keys Keys, now func() time.Time) *Alipay {
 	return &Alipay{
 		switches: newSwitches(now, "application/x-www-form-urlencoded; charset=utf-8", "success"),
-		key:      keys.Alipay, merchant: &keys.Merchant.PublicKey, trades: map[string]*Trade{},
+		key:      keys.Alipay, merchant: &keys.Merchant.PublicKey, trades: map[string]*Trade{}, recurring: newRecurring(),
 	}
 }
 
@@ -60,6 +65,9 @@ func (a *Alipay) KeepIn(journal io.ReadWriter) {
 // Books implements Provider.
 func (a *Alipay) Books(outTradeNo string) (books Books) {
 	t := a.Trade(outTradeNo)
+	if t.OutTradeNo == "" {
+		t = a.Trade(a.numberOf(outTradeNo))
+	}
 	if books.Refunds = t.Refunds; !t.PaidAt.IsZero() {
 		books.Paid = toFen(t.Amount)
 	}
@@ -70,6 +78,18 @@ func (a *Alipay) Books(outTradeNo string) (books Books) {
 func (a *Alipay) Trade(outTradeNo string) Trade {
 	trade, _ := a.change(outTradeNo, func(*Trade) error { return nil })
 	return trade
+}
+
+// numberOf finds the merchant's number of a trade by Alipay's own.
+func (a *Alipay) numberOf(tradeNo string) string {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for _, t := range a.trades {
+		if t.TradeNo == tradeNo && tradeNo != "" {
+			return t.OutTradeNo
+		}
+	}
+	return ""
 }
 
 var errNoTrade = errors.New("no such trade")

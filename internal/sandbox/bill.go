@@ -40,7 +40,7 @@ func (a *Alipay) Bill(day string) (b Bill) {
 	defer a.mutex.Unlock()
 	for _, t := range a.trades {
 		add := func(refundNo string, fen int64, at time.Time) {
-			if at.In(chinaTime).Format(time.DateOnly) == day {
+			if at.In(chinaTime).Format(time.DateOnly) == day && t.Agent.Proof == "" {
 				b.Lines = append(b.Lines, BillLine{t.OutTradeNo, t.TradeNo, refundNo, t.Subject, fen, at})
 			}
 		}

@@ -12,14 +12,15 @@ import (
 )
 
 type business struct {
-	OutTradeNo   string `json:"out_trade_no"`
-	TotalAmount  string `json:"total_amount"`
-	Subject      string `json:"subject"`
-	ProductCode  string `json:"product_code"`
-	TimeExpire   string `json:"time_expire"`
-	OutRequestNo string `json:"out_request_no"`
-	RefundAmount string `json:"refund_amount"`
-	BillDate     string `json:"bill_date"`
+	OutTradeNo   string      `json:"out_trade_no"`
+	TradeNo      string      `json:"trade_no"`
+	TotalAmount  string      `json:"total_amount"`
+	Subject      string      `json:"subject"`
+	ProductCode  string      `json:"product_code"`
+	TimeExpire   string      `json:"time_expire"`
+	OutRequestNo string      `json:"out_request_no"`
+	RefundAmount json.Number `json:"refund_amount"`
+	BillDate     string      `json:"bill_date"`
 	Extend       struct {
 		Term string `json:"hb_fq_num"`
 	} `json:"extend_params"`
@@ -70,8 +71,16 @@ func (a *Alipay) gateway(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	if content.OutTradeNo == "" && content.TradeNo != "" {
+		content.OutTradeNo = a.numberOf(content.TradeNo)
+	}
 	faults, admitted := a.admit(w, r, method, content.OutTradeNo)
 	if !admitted {
+		return
+	}
+	if newer := a.answerNewer(method, r.Form.Get("biz_content"), r.Host, faults); newer != nil {
+		text, _ := json.Marshal(newer)
+		_, _ = io.WriteString(w, a.Reply(method, string(text)))
 		return
 	}
 	answer := result{Code: "20000", Msg: "Service Currently Unavailable", SubCode: "isp.unknow-error", SubMsg: "系统繁忙"}
@@ -91,12 +100,37 @@ func (a *Alipay) gateway(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, a.Reply(method, strings.ReplaceAll(string(text), "/", `\/`)))
 }
 
+// fields are the result of a call that the type result has no room for.
+type fields map[string]any
+
+func (f fields) success() fields {
+	f["code"], f["msg"] = "10000", "Success"
+	return f
+}
+
+// answerNewer answers the calls about subscriptions and agents' payments, and gives nil for any other.
+func (a *Alipay) answerNewer(method, content, host string, faults Faults) (answer any) {
+	if faults.Busy {
+		return nil
+	}
+	if name, isAgents := strings.CutPrefix(method, "alipay.aipay.agent."); isAgents {
+		answer = a.answerAgent(name, content)
+	} else {
+		answer = a.answerRecurring(strings.TrimPrefix(method, "alipay.trade."), content, host, faults)
+	}
+	starts := strings.HasSuffix(method, "subscription.create") || strings.HasSuffix(method, "payment.verify")
+	if (faults.LoseSaleReply && starts) || (faults.LoseRefundReply && strings.HasSuffix(method, "subscription.refund")) {
+		panic(http.ErrAbortHandler)
+	}
+	return answer
+}
+
 func (a *Alipay) answer(method string, content business, faults Faults) (answer result) {
 	answer = failure("ACQ.TRADE_NOT_EXIST", "交易不存在")
 	_, _ = a.change(content.OutTradeNo, func(t *Trade) error {
 		success := result{Code: "10000", Msg: "Success", OutTradeNo: t.OutTradeNo, TradeNo: t.TradeNo}
 		switch {
-		case t.Status == "":
+		case t.Status == "" || t.Agent.Proof != "":
 		case method == "alipay.trade.query":
 			answer = success
 			answer.TradeStatus, answer.TotalAmount, answer.BuyerLogon = t.Status, t.Amount, "buy***@example.com"

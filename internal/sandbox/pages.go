@@ -47,6 +47,7 @@ func (s World) Routes() *http.ServeMux {
 	routes.HandleFunc("/psp/", s.Swedbank.api)
 	routes.Handle("POST /webhook", s.Merchant)
 	routes.HandleFunc("POST /cashier/{no}", s.Alipay.act)
+	routes.HandleFunc("/subscriptions/{id}", s.Alipay.subscriptionPage)
 	routes.HandleFunc("/swish/{no}", s.Swedbank.act)
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		render(w, nil, "switches", struct {

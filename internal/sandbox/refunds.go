@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,11 +26,11 @@ func (t Trade) Refunded() (fen int64) {
 
 // refund answers alipay.trade.refund. One request number refunds at most once.
 func refund(t *Trade, content business, shortOfFunds bool) result {
-	fen := toFen(content.RefundAmount)
+	fen := toFen(content.RefundAmount.String())
 	earlier, repeated := t.Refunds[content.OutRequestNo]
 	answer := result{Code: "10000", Msg: "Success", OutTradeNo: t.OutTradeNo, TradeNo: t.TradeNo, FundChange: "N"}
 	switch {
-	case !yuan.MatchString(content.RefundAmount) || content.OutRequestNo == "":
+	case !yuan.MatchString(content.RefundAmount.String()) || content.OutRequestNo == "":
 		return failure("ACQ.INVALID_PARAMETER", "参数无效")
 	case repeated && earlier != fen:
 		return failure("ACQ.DISCORDANT_REPEAT_REQUEST", "不一致的请求")
@@ -78,7 +79,7 @@ func (a *Alipay) RefundInPortal(outTradeNo, amount string) error {
 	var requestNo string
 	trade, err := a.change(outTradeNo, func(t *Trade) error {
 		requestNo = fmt.Sprint("PORTAL", len(t.Refunds)+1)
-		if answer := refund(t, business{OutRequestNo: requestNo, RefundAmount: amount}, false); answer.FundChange != "Y" {
+		if answer := refund(t, business{OutRequestNo: requestNo, RefundAmount: json.Number(amount)}, false); answer.FundChange != "Y" {
 			return errors.New(answer.SubCode)
 		}
 		return nil

@@ -53,7 +53,7 @@ type Faults struct {
 	Timeout, Busy bool
 	// LoseRefundReply makes a refund and then hangs up. ShortOfFunds refuses refunds.
 	LoseRefundReply, ShortOfFunds bool
-	// LoseSaleReply sends a Swish request to the buyer and then hangs up.
+	// LoseSaleReply sends a Swish request to the buyer, makes a subscription or verifies a proof, and then hangs up.
 	LoseSaleReply bool
 }
 

@@ -33,6 +33,8 @@ func (w *world) routes() (routes []string) {
 			under := "/orders/"
 			if act == "attach" || act == "dismiss" {
 				under = "/cases/"
+			} else if strings.HasSuffix(act, "-subscription") {
+				under = "/subscriptions/"
 			} else if slices.Contains(adminActions, act) {
 				under = "/admin/"
 			}
@@ -76,6 +78,10 @@ var allowed = map[string]string{
 	"GET /orders/{order_no}/actions/refund": doers, "POST /orders/{order_no}/actions/refund": doers,
 	"GET /orders/{order_no}/actions/settle": doers, "POST /orders/{order_no}/actions/settle": doers,
 	"GET /orders/{order_no}/actions/reissue": doers, "POST /orders/{order_no}/actions/reissue": doers,
+	"GET /orders/{order_no}/actions/adjust": doers, "POST /orders/{order_no}/actions/adjust": doers, "GET /usage": readers, "GET /admin/prices": "admin",
+	"GET /subscriptions/{subscription_no}":                              readers,
+	"GET /subscriptions/{subscription_no}/actions/requery-subscription": doers, "POST /subscriptions/{subscription_no}/actions/requery-subscription": doers,
+	"GET /subscriptions/{subscription_no}/actions/cancel-subscription": doers, "POST /subscriptions/{subscription_no}/actions/cancel-subscription": doers,
 	"GET /cases/{id}/actions/attach": doers, "POST /cases/{id}/actions/attach": doers,
 	"GET /cases/{id}/actions/dismiss": doers, "POST /cases/{id}/actions/dismiss": doers,
 

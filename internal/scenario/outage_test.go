@@ -127,7 +127,7 @@ func TestSmallHealthyShopRaisesNoAlert(t *testing.T) {
 func TestLeadsThresholdsAndTheBaseline(t *testing.T) {
 	w := newWorld(t, rate(2000))
 	lead := w.staff("lead")
-	form := strings.Fields("window_minutes 1 windows 2 least_sample 2 success 0 still_paying 35 query_failures 50 by_query 0 signature_failures 2 delivery_failures 10")
+	form := strings.Fields("window_minutes 1 windows 2 least_sample 2 success 0 still_paying 35 query_failures 50 by_query 0 signature_failures 2 delivery_failures 10 unusual_use 10 least_use 10000")
 	equal(w, "a bad number", lead.post("/health/alerts", append(form, "windows", "99")...).Status, http.StatusBadRequest)
 	equal(w, "saved", lead.post("/health/alerts", form...).Status, http.StatusSeeOther)
 	w.exec(`INSERT INTO tallies SELECT 60, date_trunc('hour', now() - interval '1 day'), 'alipay', signal, count, now()

@@ -1,14 +1,13 @@
 package scenario
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
-	"paydesk/internal/ledger"
-	"paydesk/internal/postgres"
 	"paydesk/internal/sandbox"
 )
 
@@ -33,14 +32,7 @@ func (w *world) refunds(paymentNo, want string) {
 
 // spend stands in for the use of credits, which Paydesk does not meter.
 func (w *world) spend(user string, credits int64) {
-	w.exec("ALTER TABLE ledger DROP CONSTRAINT IF EXISTS ledger_kind_check")
-	w.product("other", `"amount":1,"webhook":true`)
-	var id int64
-	w.ok(w.DB.Read(w.ctx, &id, "SELECT to_json(id) FROM orders WHERE order_no = ?", w.order(user, "other")))
-	w.ok(w.DB.InTx(w.ctx, func(tx *postgres.Tx) error {
-		ledger.Book(tx, ledger.Entry{Key: fmt.Sprint("spent", tx.Now), UserID: user, OrderID: id, Kind: "usage", Credits: -credits})
-		return nil
-	}))
+	w.posts("/usage", fmt.Sprintf(`{"request_id":%q,"user_id":%q,"credits":%d}`, rand.Text(), user, credits), http.StatusCreated)
 }
 
 func TestRefundsTakeBackInProportion(t *testing.T) {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"html"
 	"log/slog"
@@ -41,7 +42,11 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler))
+	if flag.Parse(); testing.Verbose() {
+		slog.SetLogLoggerLevel(slog.LevelError)
+	} else {
+		slog.SetDefault(slog.New(slog.DiscardHandler))
+	}
 	var err error
 	if keyDir, err = os.MkdirTemp("", "paydesk-keys-"); err == nil {
 		keys, err = sandbox.NewKeys(keyDir)

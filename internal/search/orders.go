@@ -31,6 +31,8 @@ type Row struct {
 	State      order.State           `json:"state"`
 	CreatedAt  time.Time             `json:"created_at"`
 	Deliveries []order.DeliveryState `json:"deliveries"`
+	// Automatic is set if a subscription or an agent made it.
+	Automatic bool `json:"automatic"`
 	// Case is the kind of its newest open case; empty if it has none.
 	Case order.CaseKind `json:"open_case"`
 }

@@ -19,6 +19,8 @@ import (
 	"paydesk/internal/fault"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
+	"paydesk/internal/usage"
 )
 
 const (
@@ -32,8 +34,10 @@ const (
 
 // Results are the records that some text names.
 type Results struct {
-	Orders []Row
-	Users  []string
+	Orders        []Row
+	Users         []string
+	Calls         []usage.Call
+	Subscriptions []*subscription.Subscription
 	// Unmatched are cases for a provider's trade that belongs to no order.
 	Unmatched []order.Case
 	// ByPrefix is set if the orders only start with the text.
@@ -45,17 +49,21 @@ type Results struct {
 }
 
 // Count is the number of records found.
-func (r Results) Count() int { return len(r.Orders) + len(r.Users) + len(r.Unmatched) }
-
-type match struct {
-	Word  string      `json:"word"`
-	Exact bool        `json:"exact"`
-	Order *Row        `json:"order"`
-	User  string      `json:"user"`
-	Case  *order.Case `json:"case"`
+func (r Results) Count() int {
+	return len(r.Orders) + len(r.Users) + len(r.Calls) + len(r.Subscriptions) + len(r.Unmatched)
 }
 
-// Find looks for the numbers of orders, payments, trades and refunds, for users and for buyers' e-mail in pasted text.
+type match struct {
+	Word         string                     `json:"word"`
+	Exact        bool                       `json:"exact"`
+	Order        *Row                       `json:"order"`
+	User         string                     `json:"user"`
+	Case         *order.Case                `json:"case"`
+	Call         *usage.Call                `json:"usage"`
+	Subscription *subscription.Subscription `json:"subscription"`
+}
+
+// Find looks for the numbers of orders, payments, trades, refunds and subscriptions, for request IDs, for users and for buyers' e-mail in pasted text.
 // A match on the whole text hides matches on its words, and one in the same letter case hides the others.
 func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string, now time.Time) (Results, error) {
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.Search}); err != nil {
@@ -79,6 +87,10 @@ func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string, now
 			results.Orders = append(results.Orders, *m.Order)
 		case m.Case != nil && !slices.ContainsFunc(results.Unmatched, func(c order.Case) bool { return c.ID == m.Case.ID }):
 			results.Unmatched = append(results.Unmatched, *m.Case)
+		case m.Call != nil && !slices.ContainsFunc(results.Calls, func(c usage.Call) bool { return c.RequestID == m.Call.RequestID }):
+			results.Calls = append(results.Calls, *m.Call)
+		case m.Subscription != nil && !slices.ContainsFunc(results.Subscriptions, func(s *subscription.Subscription) bool { return s.No == m.Subscription.No }):
+			results.Subscriptions = append(results.Subscriptions, m.Subscription)
 		case m.User != "" && !slices.Contains(results.Users, m.User):
 			results.Users = append(results.Users, m.User)
 		}

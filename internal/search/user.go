@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"paydesk/internal/money"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
+	"paydesk/internal/usage"
 )
 
 // LedgerRow is a ledger entry in a list.
@@ -26,6 +29,8 @@ type LedgerRow struct {
 	Days        int         `json:"days"`
 	Balance     int64       `json:"balance"`
 	MemberUntil time.Time   `json:"member_until"`
+	// Call is set on usage, and holds only what a list shows.
+	Call *usage.Call `json:"usage"`
 }
 
 // PaymentRow is a payment in a list.
@@ -55,25 +60,51 @@ type Twins struct {
 // Minutes is how far apart they were made, rounded up.
 func (t Twins) Minutes() int { return int(t.Later.CreatedAt.Sub(t.Earlier.CreatedAt)/time.Minute) + 1 }
 
-// User is an account with its newest orders, their payments, and a page of its ledger.
-type User struct {
-	ledger.Account
-	Orders   postgres.Page[Row]
-	Payments []PaymentRow
-	Twins    []Twins
-	Ledger   postgres.Page[LedgerRow]
+// UseDays is how far back the user page sums use.
+const UseDays = 30
+
+// Use is what a user spent on one model in one of the shop's days.
+type Use struct {
+	Day       string `json:"day"`
+	Model     string `json:"model"`
+	Credits   int64  `json:"credits"`
+	Calls     int64  `json:"calls"`
+	LastEntry int64  `json:"last_entry"`
 }
 
-// ReadUser loads a user and logs the look, in one round trip. before pages the ledger.
-func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID string, before postgres.Cursor) (User, error) {
+// User is an account with its newest orders, their payments, its recent use, and a page of its statement.
+type User struct {
+	ledger.Balance
+	Orders        postgres.Page[Row]
+	Payments      []PaymentRow
+	Twins         []Twins
+	Use           []Use
+	Subscriptions []*subscription.Subscription
+	// Holds are those that expire first.
+	Holds  []usage.Call
+	Ledger postgres.Page[LedgerRow]
+}
+
+// Statement selects a page of a user's entries. Show is usage, other, or anything else for both.
+type Statement struct {
+	Show   string
+	Before postgres.Cursor
+}
+
+// ReadUser loads a user and logs the look, in one round trip. now is in the shop's zone.
+func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID string, s Statement, now time.Time) (User, error) {
 	var found struct {
-		Account  ledger.Account
-		Orders   []Row
-		Payments []PaymentRow
-		Ledger   []LedgerRow
+		Account       ledger.Balance
+		Orders        []Row
+		Payments      []PaymentRow
+		Days          []Use
+		Subscriptions []*subscription.Subscription
+		Holds         []usage.Call
+		Ledger        []LedgerRow
 	}
+	withUsage := cmp.Or(map[string]string{"usage": "{t}", "other": "{f}"}[s.Show], "{t,f}")
 	err := audit.Look(ctx, db, by, audit.Entry{Action: audit.ViewUser, UserID: userID}, &found,
-		"read_user(?, ?, ?)", userID, upperBound(before.ID), postgres.PageSize+1)
+		"read_user(?, ?, ?, ?, ?, ?)", userID, upperBound(s.Before.ID), postgres.PageSize+1, withUsage, now.AddDate(0, 0, 1-UseDays).Format(time.DateOnly), now)
 	if errors.Is(err, postgres.ErrNotFound) {
 		return User{}, fault.New(fault.NotFound, "no_user")
 	}
@@ -90,7 +121,8 @@ func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID strin
 		paid[p.OrderID] = paid[p.OrderID] || (p.State == order.PaymentSucceeded && p.Returned < p.Minor)
 	}
 	return User{
-		Account: found.Account, Orders: postgres.NewPage(found.Orders, Row.cursor), Payments: found.Payments, Twins: twins(found.Orders, paid),
+		Balance: found.Account, Use: found.Days, Holds: found.Holds, Subscriptions: found.Subscriptions,
+		Orders: postgres.NewPage(found.Orders, Row.cursor), Payments: found.Payments, Twins: twins(found.Orders, paid),
 		Ledger: postgres.NewPage(found.Ledger, func(r LedgerRow) postgres.Cursor { return postgres.Cursor{At: r.At, ID: r.ID} }),
 	}, nil
 }
@@ -105,7 +137,7 @@ func twins(orders []Row, paid map[int64]bool) (pairs []Twins) {
 			if later.CreatedAt.Sub(earlier.CreatedAt) > order.TwinGap {
 				break
 			}
-			if both := paid[later.ID] && paid[earlier.ID]; earlier.SKU == later.SKU && (pair == nil || (both && !pair.BothPaid)) {
+			if both := paid[later.ID] && paid[earlier.ID]; earlier.SKU == later.SKU && !(earlier.Automatic && later.Automatic) && (pair == nil || (both && !pair.BothPaid)) {
 				pair = &Twins{Earlier: earlier, Later: later, BothPaid: both}
 			}
 		}

@@ -124,3 +124,6 @@ func whyMismatched(h History, l i18n.Locale) string {
 func awaited(h History) bool {
 	return inState(order.Paying, order.Review)(h) || (h.Order.Open() && live(h))
 }
+
+func byAgent(h History) bool { return h.Order.ServiceID != "" }
+func charged(h History) bool { return h.Order.SubscriptionNo != "" && h.Order.State == order.Paid }

@@ -57,7 +57,9 @@ var tones = map[order.EventKind]Tone{
 
 	order.PaymentUnreadable: Warn, order.PaymentUnconfirmed: Warn, order.PaymentPaidTwice: Warn, order.PaymentPaidAfterCancel: Warn,
 	order.PaymentPaidRefunded: Warn, order.PaymentRefundedOutside: Warn, order.CaseOpened: Warn, order.RefundUnreadable: Warn,
-	order.NoticeUnmatched: Warn,
+	order.NoticeUnmatched: Warn, order.BuyerPresented: Warn, order.SubscriptionUnknown: Warn, order.SubscriptionPastDue: Warn,
+
+	order.DeliveryCollected: Good, order.SubscriptionActive: Good, order.SubscriptionRenewed: Good, order.SubscriptionCharged: Good, order.SubscriptionRefused: Bad,
 
 	order.DeliveryAttempted: Bad, order.PaymentMismatch: Bad, order.PaymentDeclined: Bad, order.RefundRefused: Bad,
 
@@ -68,6 +70,7 @@ var tones = map[order.EventKind]Tone{
 var folding = []order.EventKind{
 	order.PaymentWaiting, order.PaymentNotFound, order.PaymentUnreadable, order.PaymentRepeated, order.PaymentStale,
 	order.PaymentUnsent, order.PaymentHinted, order.BuyerChecked, order.DeliveryAttempted, order.RefundUnreadable, order.RefundRepeated,
+	order.SubscriptionUnknown, order.SubscriptionRepeated, order.SubscriptionChecked,
 }
 
 // Entries puts the events into words, folds their repeats, and merges in the rejected notices.
@@ -114,7 +117,7 @@ func describe(l i18n.Locale, o *order.Order, e order.Event) Entry {
 	switch {
 	case e.Kind == order.NoteAdded:
 		entry.Quote, entry.Markdown = "", d.Text
-	case e.Kind == order.DeliveryAttempted:
+	case e.Kind == order.DeliveryAttempted, e.Kind == order.SubscriptionUnknown, e.Kind == order.SubscriptionRefused:
 		entry.Remark = d.Problem
 	case e.Kind == order.DeliveryDone:
 		entry.Remark = d.Reply

@@ -20,6 +20,7 @@ import (
 	"paydesk/internal/order"
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
 )
 
 // pageSize bounds the cost of an order with a very long history.
@@ -37,6 +38,8 @@ type History struct {
 	Messages   []notify.Status   `json:"messages"`
 	Runbooks   cases.Runbooks    `json:"runbooks"`
 	Waiting    []Waiting         `json:"waiting"`
+	// Subscription is the one that the order is a charge of, or nil.
+	Subscription *subscription.Subscription `json:"subscription"`
 	// Outage is set while calls to its provider are paused.
 	Outage bool `json:"outage"`
 	// Incident is the newest that affects the order, or nil.
@@ -68,11 +71,17 @@ func Read(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo string, 
 	if err != nil {
 		return h, fmt.Errorf("read the history of an order: %w", err)
 	}
-	if h.later = before != 0; len(h.Events) > pageSize {
-		h.Events = h.Events[:pageSize]
-		h.Older = h.Events[pageSize-1].ID
-	}
+	h.later = before != 0
+	h.Events, h.Older = onePage(h.Events)
 	return h, nil
+}
+
+// onePage cuts the result of a query for one event more, and gives the event to read on from.
+func onePage(events []order.Event) (_ []order.Event, older int64) {
+	if len(events) <= pageSize {
+		return events, 0
+	}
+	return events[:pageSize], events[pageSize-1].ID
 }
 
 // Reveal logs that by is shown one kind of the buyer's contacts unmasked. The entry does not hold them.

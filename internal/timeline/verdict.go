@@ -56,17 +56,19 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 		words = r.words(h, l)
 	}
 	v.Detail = l.T("verdict_detail."+r.name, o.No, o.Amount.String(), o.Name, o.UserID, sum.String(), words) + h.adjustments(l.Language, "verdict_also.")
-	for _, language := range i18n.Languages {
-		reply := Reply{Language: language.Tag, Name: language.T("meta.name"),
-			Text: language.T("reply."+r.reply, o.No, language.Price(o.Amount), o.Name, o.UserID, language.Price(sum))}
-		if reply.Text += h.adjustments(language, "reply_also."); h.PayLink != "" && (r.reply == "not_paid" || r.reply == "replaced") {
-			reply.Text += language.T("meta.space") + language.T("reply_also.link", h.PayLink)
+	v.Replies = replies(l, func(l i18n.Locale) string {
+		text := l.T("reply."+r.reply, o.No, l.Price(o.Amount), o.Name, o.UserID, l.Price(sum)) + h.adjustments(l.Language, "reply_also.")
+		if h.PayLink != "" && (r.reply == "not_paid" || r.reply == "replaced") {
+			text += l.T("meta.space") + l.T("reply_also.link", h.PayLink)
 		}
-		if v.Replies = append(v.Replies, reply); language == l.Language {
-			slices.Reverse(v.Replies)
+		if h.Subscription != nil {
+			text += l.T("meta.space") + h.Subscription.Outlook(l)
 		}
+		return text
+	})
+	if h.Subscription != nil && v.Next == "" {
+		v.Next = h.Subscription.Outlook(l)
 	}
-
 	for _, entry := range entries {
 		newest := !slices.ContainsFunc(v.Support, func(e Entry) bool { return e.Title == entry.Title })
 		if slices.Contains(r.support, entry.kind) && newest && len(v.Support) < mostSupport {
@@ -78,10 +80,21 @@ func (h History) Judge(l i18n.Locale, entries []Entry) Verdict {
 
 const mostSupport = 4
 
+// replies writes one text in each language, the reader's first.
+func replies(reader i18n.Locale, write func(i18n.Locale) string) (all []Reply) {
+	for _, language := range i18n.Languages {
+		l := i18n.Locale{Language: language, Zone: reader.Zone, Now: reader.Now}
+		if all = append(all, Reply{Language: l.Tag, Name: l.T("meta.name"), Text: write(l)}); language == reader.Language {
+			slices.Reverse(all)
+		}
+	}
+	return all
+}
+
 // adjustments adds, to any verdict or reply, what the user was given or lost beside the purchase.
 func (h History) adjustments(l *i18n.Language, section string) (text string) {
-	if a := h.Account; a.TakenCredits > 0 || a.TakenDays > 0 {
-		text += l.T("meta.space") + l.T(section+"taken", l.Value(a.TakenCredits, a.TakenDays))
+	if a := h.Account; a.TakenCredits+a.Adjusted > 0 || a.TakenDays > 0 {
+		text += l.T("meta.space") + l.T(section+"taken", l.Value(a.TakenCredits+a.Adjusted, a.TakenDays))
 	}
 	if a := h.Account; a.GrantedCredits > 0 || a.GrantedDays > 0 {
 		text += l.T("meta.space") + l.T(section+"given", l.Value(a.GrantedCredits, a.GrantedDays))
@@ -107,7 +120,7 @@ func next(l i18n.Locale, o *order.Order) string {
 		return ""
 	case o.Refunding():
 		return l.T("verdict_next.refund", l.Moment(due))
-	case o.Open() && o.LivePayment() == nil:
+	case o.Open() && (o.LivePayment() == nil || o.LivePayment().Mute()):
 		return l.T("verdict_next.expiry", l.Moment(due))
 	default:
 		return l.T("verdict_next.query", l.Moment(due))

@@ -10,6 +10,8 @@ import (
 	"paydesk/internal/inbox"
 	"paydesk/internal/money"
 	"paydesk/internal/order"
+	"paydesk/internal/provider"
+	"paydesk/internal/subscription"
 )
 
 var now = time.Date(2027, 3, 31, 8, 0, 0, 0, time.UTC)
@@ -63,6 +65,18 @@ var (
 	badNotice = func(h *History, _ *order.Order) { h.Rejections = []inbox.Rejection{{Reason: "bad_signature"}} }
 )
 
+func subscribed(h *History, o *order.Order) {
+	o.SubscriptionNo, h.Subscription = "SB1", &subscription.Subscription{State: provider.Active, Product: o.Product, Price: 6800, PeriodEnd: now}
+}
+
+func billed(_ *History, o *order.Order) { o.ServiceID = "service" }
+
+func resource(collectedAt time.Time) change {
+	return func(_ *History, o *order.Order) {
+		o.Deliveries = []order.Delivery{{Kind: order.Resource, State: order.DeliveryFailed, LastError: "busy", CollectedAt: collectedAt}}
+	}
+}
+
 // Each example gives the rule's action, and words that its English verdict and reply must hold.
 var examples = map[string]struct {
 	given               []change
@@ -94,6 +108,17 @@ var examples = map[string]struct {
 	"delivered_mismatch":         {[]change{paid, open(order.CaseMismatch)}, "requery", "Do not promise a single charge", "We are checking"},
 	"delivered_late":             {[]change{paid, state(order.Paid, order.Late)}, "", "a query confirmed it", "account u1"},
 	"delivered_settled":          {[]change{paid, state(order.Paid, order.Settled)}, "", "a lead approved", "account u1"},
+
+	"subscription_charge": {[]change{paid, subscribed}, "", "renews for CNY 68.00 around", "one period of your"},
+	"plan_changed":        {[]change{paid, subscribed, open(order.CasePlanChanged)}, "/cases/7dismiss", "staff decide", "change of your"},
+	"plan_change_paid":    {[]change{paid, subscribed, func(_ *History, o *order.Order) { o.Deliveries = nil }}, "", "dealt with it", "change of your"},
+
+	"agent_unpaid":      {[]change{billed, state(order.Closed, order.Expired)}, "", "honoured even after expiry", "don't pay again"},
+	"proof_unknown":     {[]change{billed, state(order.Paying, ""), payment(order.PaymentProcessing, func(p *order.Payment) { p.Proof = "x" })}, "requery", "no new bill", "don't pay again"},
+	"agent_uncollected": {[]change{billed, paid, resource(time.Time{})}, "", "has not repeated", "same proof"},
+	"agent_unconfirmed": {[]change{billed, paid, resource(now)}, "retry-fulfillment", "Only the confirmation", "charged once"},
+	"agent_served":      {[]change{billed, paid}, "", "accepted once", "charged once"},
+	"refund_by_hand":    {[]change{billed, paid, refund("PM1", 2000, order.RefundFailed), open(order.CaseRefundFailed)}, "/cases/7dismiss", "documents no refund", "contact you"},
 
 	"paid_elsewhere": {[]change{paid, func(_ *History, o *order.Order) { o.Deliveries = nil }}, "", "old system", "received your payment"},
 	"bill_differs":   {[]change{paid, open(order.CaseBillDiffers)}, "/cases/7dismiss", "bill", "checking"},

@@ -39,7 +39,7 @@ func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r 
 		e = s.send(ctx, bound, o, p, r, source)
 		e.Outage = s.report(ctx, by.pass, source, e)
 	}
-	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling = source, by.actor, askedAt, by.cancelling, by.settling
+	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling, e.Proof = source, by.actor, askedAt, by.cancelling, by.settling, p.Proof
 	if unpaid := e.Signal == order.SaysNotFound || e.Signal == order.SaysWaiting; unpaid && !by.cancelling && !by.settling {
 		paused, err := s.closingPaused(ctx, o)
 		e.ClosingPaused = paused || err != nil
@@ -69,7 +69,7 @@ func (s *Service) send(ctx context.Context, to provider.Provider, o *order.Order
 func (s *Service) report(ctx context.Context, pass *gate.Pass, source order.Source, e order.Evidence) (outage bool) {
 	var err error
 	switch {
-	case ctx.Err() != nil, source == order.FromClose, e.Signal == order.SaysUnsent:
+	case ctx.Err() != nil, source == order.FromClose, e.Signal == order.SaysUnsent, e.Unasked:
 	case e.Signal != order.SaysUnknown || e.Reached:
 		err = s.gate.Answered(ctx, pass)
 	default:
@@ -92,6 +92,12 @@ func (s *Service) askOfRefund(ctx context.Context, o *order.Order, r *order.Refu
 }
 
 func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence) (*order.Order, order.Evidence, error) {
+	if other := e.Other; other != nil {
+		other.Source, other.Actor, other.AskedAt = e.Source, e.Actor, e.AskedAt
+		if _, err := s.weighAlone(ctx, *other); err != nil {
+			return nil, e, err
+		}
+	}
 	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
 		_, err := s.apply(ctx, tx, chain, e)
 		return err

@@ -41,18 +41,9 @@ type NewOrder struct {
 	Replaces *string `json:"replaces"`
 }
 
-// CheckUserID gives an Invalid fault for what cannot be one.
-func CheckUserID(id string) error {
-	err := fault.Line("user_id", id, 128)
-	if strings.Trim(id, ".") == "" || strings.TrimSpace(id) != id {
-		return cmp.Or(err, error(fault.Field("user_id", "user_id")))
-	}
-	return err
-}
-
 func (n NewOrder) check() error {
 	err := cmp.Or(
-		CheckUserID(n.UserID),
+		fault.UserID(n.UserID),
 		catalog.CheckIdentifier("sku", n.SKU),
 		fault.Range("expires_in", n.ExpiresIn, 1, maxExpiresIn),
 		fault.OptionalLine("return_url", n.ReturnURL, 2000),
@@ -83,20 +74,22 @@ func (s *Service) Create(ctx context.Context, source order.Source, actor string,
 		if o, err = earlier(ctx, tx, n, hash); o != nil || err != nil {
 			return err
 		}
-		o, err = insertOrder(ctx, tx, source, actor, n, hash)
-		if created = err == nil; created {
-			s.messages.Order(tx, o, notify.Created)
+		if o, err = newOrder(ctx, tx, source, actor, n); err != nil {
+			return err
 		}
-		return err
+		o.RequestHash, created = hash, true
+		return s.insertOrder(ctx, tx, o, source, actor)
 	})
 	return o, created, err
 }
+
+const atCheckout = "subscription_no IS NULL AND service_id = ''"
 
 // earlier finds the order that this call repeats, or gives nil.
 func earlier(ctx context.Context, tx *postgres.Tx, n NewOrder, hash string) (o *order.Order, err error) {
 	if n.OrderNo == "" {
 		err = tx.Read(ctx, &o, `SELECT read_order((SELECT max(id) FROM orders
-			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND state <> 'closed'))`, n.UserID, n.SKU)
+			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND state <> 'closed' AND `+atCheckout+`))`, n.UserID, n.SKU)
 	} else if err = tx.Read(ctx, &o, "SELECT read_order_by_no(?)", n.OrderNo); err == nil && !repeats(o, n, hash) {
 		return nil, fault.New(fault.Conflict, "order_differs", n.OrderNo)
 	}
@@ -111,43 +104,64 @@ func repeats(o *order.Order, n NewOrder, hash string) bool {
 	return o.RequestHash == hash || (o.RequestHash == erased && o.UserID == n.UserID && o.SKU == n.SKU)
 }
 
-func insertOrder(ctx context.Context, tx *postgres.Tx, source order.Source, actor string, n NewOrder, hash string) (*order.Order, error) {
+func newOrder(ctx context.Context, tx *postgres.Tx, source order.Source, actor string, n NewOrder) (*order.Order, error) {
 	product, err := catalog.Current(ctx, tx, n.SKU)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = catalog.CheckTopUp(ctx, tx, product)
 	}
-	old, err := replaced(ctx, tx, n)
 	if err != nil {
 		return nil, err
 	}
 	o := &order.Order{
-		No: cmp.Or(n.OrderNo, newNumber("PD", tx.Now)), Token: rand.Text(), UserID: n.UserID, Email: n.Email, ReturnURL: n.ReturnURL,
-		Product: product, State: order.Created, CreatedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Duration(n.ExpiresIn) * time.Second),
+		No: cmp.Or(n.OrderNo, NewNumber("PD", tx.Now)), UserID: n.UserID, Email: n.Email, ReturnURL: n.ReturnURL,
+		Product: product, ExpiresAt: tx.Now.Add(time.Duration(n.ExpiresIn) * time.Second),
 	}
+	if !o.AtCheckout() {
+		return nil, fault.Field("sku", "for_agents", n.SKU)
+	}
+	old, err := replaced(ctx, tx, n)
 	if old != nil {
 		o.Replaces, o.FirstID = old.No, cmp.Or(old.FirstID, old.ID)
 		orderdb.Append(tx, old.ID, order.Event{
 			Kind: order.OrderReissued, Source: source, Actor: actor, Detail: order.Detail{OtherOrder: o.No},
 		})
 	}
+	return o, err
+}
+
+func (s *Service) insertOrder(ctx context.Context, tx *postgres.Tx, o *order.Order, source order.Source, actor string) error {
+	o.Token, o.State, o.CreatedAt = rand.Text(), order.Created, tx.Now
 	ledger.OpenAccount(tx, o.UserID)
-	err = tx.Read(ctx, &o.ID, `INSERT INTO orders (order_no, token, request_hash, user_id, email, return_url, sku, version, name, amount,
-			currency, credits, membership_days, webhook, state, replaces, first_id, created_at, expires_at, due_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (order_no) DO NOTHING RETURNING to_json(id)`,
-		o.No, o.Token, hash, o.UserID, o.Email, o.ReturnURL, o.SKU, o.Version, o.Name, o.Minor,
-		o.Currency, o.Credits, o.MembershipDays, o.Webhook, o.State, bun.NullZero(o.Replaces), bun.NullZero(o.FirstID), o.CreatedAt, o.ExpiresAt, o.DueAt())
+	err := tx.Read(ctx, &o.ID, `INSERT INTO orders (order_no, token, request_hash, user_id, email, return_url, sku, version, name, amount,
+			currency, credits, membership_days, webhook, service_id, subscription_no, state, replaces, first_id, created_at, expires_at, due_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (order_no) DO NOTHING RETURNING to_json(id)`,
+		o.No, o.Token, o.RequestHash, o.UserID, o.Email, o.ReturnURL, o.SKU, o.Version, o.Name, o.Minor, o.Currency, o.Credits, o.MembershipDays, o.Webhook,
+		o.ServiceID, bun.NullZero(o.SubscriptionNo), o.State, bun.NullZero(o.Replaces), bun.NullZero(o.FirstID), o.CreatedAt, o.ExpiresAt, o.DueAt())
 	if errors.Is(err, postgres.ErrNotFound) {
 		// Another user's order took the number meanwhile.
-		return nil, fault.New(fault.Conflict, "order_differs", o.No)
+		return fault.New(fault.Conflict, "order_differs", o.No)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("create order: %w", err)
+		return fmt.Errorf("create order: %w", err)
 	}
 	orderdb.Append(tx, o.ID, order.Event{
 		Kind: order.OrderCreated, Source: source, Actor: actor, State: o.State,
 		Detail: order.Detail{Money: o.Amount, OtherOrder: o.Replaces},
 	})
-	return o, nil
+	s.messages.Order(tx, o, notify.Created)
+	return nil
+}
+
+// Sell makes an order together with its payment, for a sale that passes no checkout. Numbers that are empty are made here.
+func (s *Service) Sell(ctx context.Context, tx *postgres.Tx, o *order.Order, p order.Payment, source order.Source, actor string) error {
+	o.No, p.No = cmp.Or(o.No, NewNumber("PD", tx.Now)), cmp.Or(p.No, NewNumber("PM", tx.Now))
+	if err := s.insertOrder(ctx, tx, o, source, actor); err != nil {
+		return err
+	}
+	p.State, p.Amount, p.CreatedAt, p.ExpiresAt = order.PaymentProcessing, o.Minor, tx.Now, o.ExpiresAt
+	p.NextQueryAt = order.NextQuery(o, &p, tx.Now)
+	startPayment(tx, o, p, order.Event{Source: source, Actor: actor})
+	return nil
 }
 
 // replaced finds and locks the order that the new one replaces, or gives nil.
@@ -157,13 +171,13 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 	switch {
 	case n.Replaces == nil:
 		err = tx.Read(ctx, &id, `SELECT to_json(id) FROM orders o
-			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND reason IN ('', 'overdue', 'expired') AND expires_at BETWEEN ? AND ?
+			WHERE user_id = ? AND sku = ? AND state <> 'paid' AND reason IN ('', 'overdue', 'expired') AND expires_at BETWEEN ? AND ? AND `+atCheckout+`
 				AND NOT EXISTS (SELECT FROM orders WHERE replaces = o.order_no)
 			ORDER BY expires_at DESC LIMIT 1`, n.UserID, n.SKU, tx.Now.Add(-order.ReplaceWithin), tx.Now)
 	case *n.Replaces == "":
 		return nil, nil
 	default:
-		err = tx.Read(ctx, &id, "SELECT to_json(id) FROM orders WHERE order_no = ? AND user_id = ?", *n.Replaces, n.UserID)
+		err = tx.Read(ctx, &id, "SELECT to_json(id) FROM orders WHERE order_no = ? AND user_id = ? AND "+atCheckout, *n.Replaces, n.UserID)
 	}
 	if errors.Is(err, postgres.ErrNotFound) {
 		if n.Replaces == nil {
@@ -195,8 +209,8 @@ func replaced(ctx context.Context, tx *postgres.Tx, n NewOrder) (*order.Order, e
 // Read over the phone, these letters would pass for 0 and 1.
 var unambiguous = strings.NewReplacer("O", "8", "I", "9")
 
-// newNumber is a prefix, the UTC date and 60 random bits, in capitals and digits that every provider takes.
-func newNumber(prefix string, now time.Time) string {
+// NewNumber is a prefix, the UTC date and 60 random bits, in capitals and digits that every provider takes.
+func NewNumber(prefix string, now time.Time) string {
 	return prefix + now.UTC().Format("060102") + unambiguous.Replace(rand.Text()[:12])
 }
 
@@ -215,7 +229,7 @@ func (s *Service) Renew(ctx context.Context, chain order.Chain) error {
 	if !chain.Renewable(s.db.Now()) {
 		return fault.New(fault.Conflict, "not_replaceable", chain.Order.No)
 	}
-	_, _, err := s.Create(ctx, order.FromBuyer, "", replacement(chain.Order, newNumber("PD", s.db.Now()), DefaultExpiresIn))
+	_, _, err := s.Create(ctx, order.FromBuyer, "", replacement(chain.Order, NewNumber("PD", s.db.Now()), DefaultExpiresIn))
 	return err
 }
 

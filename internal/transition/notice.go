@@ -28,28 +28,51 @@ func (s *Service) Notice(ctx context.Context, from provider.Provider, c Callback
 	if err == nil && e.Signal == order.Hint {
 		e.PaymentNo, err = c.PaymentNo, s.checkAddress(ctx, c, e)
 	}
-	if why, rejected := errors.AsType[provider.Rejection](err); rejected {
-		err = cmp.Or(s.rejections.Record(ctx, from.Name(), why), error(fault.New(fault.Invalid, "rejection."+why.Reason)))
-	}
 	if err != nil {
-		return order.Refused, err
+		return order.Refused, s.Reject(ctx, from, err)
 	}
 	e.Source = order.FromNotice
+	return s.weighAlone(ctx, e)
+}
+
+// Reject keeps a Rejection for the inbox, and gives its Invalid fault. It gives any other error back.
+func (s *Service) Reject(ctx context.Context, from provider.Provider, err error) error {
+	if why, rejected := errors.AsType[provider.Rejection](err); rejected {
+		return cmp.Or(s.rejections.Record(ctx, from.Name(), why), error(fault.New(fault.Invalid, "rejection."+why.Reason)))
+	}
+	return err
+}
+
+func (s *Service) weighAlone(ctx context.Context, e order.Evidence) (outcome order.Outcome, err error) {
 	err = s.db.InTx(ctx, func(tx *postgres.Tx) error {
-		chain, err := orderdb.LockByPayment(ctx, tx, e.PaymentNo)
-		if fault.Is(err, fault.NotFound) {
-			outcome = order.Held
-			return keepUnmatched(ctx, tx, e)
-		}
-		if err == nil {
-			outcome, err = s.apply(ctx, tx, chain, e)
-		}
+		_, outcome, err = s.Weigh(ctx, tx, e)
 		return err
 	})
 	if err != nil {
-		return order.Refused, fmt.Errorf("store the notice of payment %s: %w", e.PaymentNo, err)
+		return order.Refused, fmt.Errorf("store the %s of payment %s: %w", e.Source, e.PaymentNo, err)
 	}
 	return outcome, nil
+}
+
+// Weigh applies evidence to the payment that it names, and gives that payment's locked order. If there is no such
+// payment, the evidence is kept in a case, and the order is nil.
+func (s *Service) Weigh(ctx context.Context, tx *postgres.Tx, e order.Evidence) (*order.Order, order.Outcome, error) {
+	chain, err := orderdb.LockByPayment(ctx, tx, e.PaymentNo)
+	if fault.Is(err, fault.NotFound) && e.TradeNo != "" {
+		// A payment that the provider began goes by its trade number.
+		cases.LockTrade(tx, e.TradeNo)
+		if chain, err = orderdb.LockByPayment(ctx, tx, e.TradeNo); err == nil {
+			e.PaymentNo = e.TradeNo
+		}
+	}
+	if fault.Is(err, fault.NotFound) {
+		return nil, order.Held, keepUnmatched(ctx, tx, e)
+	}
+	if err != nil {
+		return nil, order.Refused, err
+	}
+	outcome, err := s.apply(ctx, tx, chain, e)
+	return chain.Order, outcome, err
 }
 
 // checkAddress rejects a hint unless it came to the address that its provider was given. Nothing in its body is used.

@@ -48,7 +48,7 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 			return err
 		}
 		p := order.Payment{
-			No: newNumber("PM", tx.Now), Method: n.Method, Phone: phone, Account: chosen.Account(), State: order.PaymentProcessing,
+			No: NewNumber("PM", tx.Now), Method: n.Method, Phone: phone, Account: chosen.Account(), State: order.PaymentProcessing,
 			Amount: o.Minor, CreatedAt: tx.Now, ExpiresAt: chosen.Deadline(tx.Now, o.ExpiresAt),
 		}
 		p.NextQueryAt = order.NextQuery(o, &p, tx.Now)
@@ -56,16 +56,18 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 		if _, inBackground := chosen.(provider.Starter); inBackground {
 			p.State, p.NextQueryAt, jobs = order.PaymentQueued, tx.Now, []queue.Job{queue.Advance{OrderID: o.ID}}
 		}
-		insertPayment(tx, o, p)
-		o.State = d.State
-		saveOrder(tx, o)
-		orderdb.Append(tx, o.ID, order.Event{
-			Kind: d.Event, Mark: order.MarkStarted, Source: source, Actor: actor, PaymentNo: p.No, State: o.State,
-			Detail: order.Detail{Provider: p.Provider, Method: n.Method},
-		})
+		startPayment(tx, o, p, order.Event{Mark: order.MarkStarted, Source: source, Actor: actor})
 		return s.outbox.Add(ctx, tx, jobs...)
 	})
 	return o, started, err
+}
+
+func startPayment(tx *postgres.Tx, o *order.Order, p order.Payment, e order.Event) {
+	insertPayment(tx, o, p)
+	o.State = order.Paying
+	saveOrder(tx, o)
+	e.Kind, e.PaymentNo, e.State, e.Detail = order.PaymentStarted, p.No, o.State, order.Detail{Provider: p.Provider, Method: p.Method}
+	orderdb.Append(tx, o.ID, e)
 }
 
 // Prompt brings forward the query of a live payment, as the buyer's Return, Check or Abandon. Most calls change nothing, and take no lock.
@@ -83,6 +85,9 @@ func (s *Service) Prompt(ctx context.Context, o *order.Order, signal order.Signa
 }
 
 func notPayable(o *order.Order) error {
+	if o.Open() && !o.AtCheckout() {
+		return fault.New(fault.Conflict, "no_checkout")
+	}
 	if o.Open() {
 		return fault.New(fault.Conflict, "order_expired")
 	}

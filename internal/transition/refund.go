@@ -22,7 +22,7 @@ func (s *Service) StartRefund(ctx context.Context, tx *postgres.Tx, chain order.
 	if p := o.Payment(r.PaymentNo); p == nil || r.Amount <= 0 || r.Amount > o.Refundable(p) {
 		return fault.New(fault.Conflict, "result.over_refund")
 	}
-	r.No, r.State, r.CreatedAt, r.NextAt = newNumber("RF", tx.Now), order.RefundPending, tx.Now, tx.Now
+	r.No, r.State, r.CreatedAt, r.NextAt = NewNumber("RF", tx.Now), order.RefundPending, tx.Now, tx.Now
 	for _, earlier := range o.Refunds {
 		for _, at := range []time.Time{earlier.SentAt, earlier.NextAt} {
 			if earlier.PaymentNo == r.PaymentNo && at.Sub(r.NextAt).Abs() < refundSpacing {
@@ -63,12 +63,12 @@ func adjust(tx *postgres.Tx, o *order.Order, kind order.EventKind, e ledger.Entr
 }
 
 func saveRefund(tx *postgres.Tx, r *order.Refund) {
-	tx.Write("UPDATE refunds SET state = ?, attempts = ?, unsent = ?, accepted = ?, code = ?, sent_at = ?, next_at = ?, finished_at = ? WHERE refund_no = ?",
-		r.State, r.Attempts, r.Unsent, r.Accepted, r.Code, postgres.Time(r.SentAt), postgres.Time(r.NextAt), postgres.Time(r.FinishedAt), r.No)
+	tx.Write("UPDATE refunds SET state = ?, attempts = ?, unsent = ?, accepted = ?, code = ?, reference = ?, sent_at = ?, next_at = ?, finished_at = ? WHERE refund_no = ?",
+		r.State, r.Attempts, r.Unsent, r.Accepted, r.Code, r.Reference, postgres.Time(r.SentAt), postgres.Time(r.NextAt), postgres.Time(r.FinishedAt), r.No)
 }
 
 // pushRefund makes one attempt at an unfinished refund. One that was sent before is looked up first, and
-// sent again, under the same number, only if the provider says that it has no such refund.
+// sent again, under the same number, only if the provider says that it has no such refund, or has no other way to say.
 func (s *Service) pushRefund(ctx context.Context, o *order.Order, unfinished order.Refund, by asker) (err error) {
 	if by.pass, err = s.gate.Enter(ctx, o.Payment(unfinished.PaymentNo).Provider, false); err != nil {
 		return s.heldBack(ctx, o, err)
@@ -91,7 +91,7 @@ func (s *Service) pushRefund(ctx context.Context, o *order.Order, unfinished ord
 	r := o.Refund(refundNo)
 	if r.Attempts > 1 {
 		after, e, err := s.askOfRefund(ctx, o, r, order.FromRefundQuery, by)
-		if err != nil || e.Signal != order.SaysNotFound || after.Refund(refundNo).NextAt.IsZero() {
+		if err != nil || (e.Signal != order.SaysNotFound && !e.Resend) || after.Refund(refundNo).NextAt.IsZero() {
 			return err
 		}
 		by.pass = nil

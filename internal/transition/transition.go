@@ -178,15 +178,15 @@ func saveOrder(tx *postgres.Tx, o *order.Order) {
 
 func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 	o.Payments = append(o.Payments, p)
-	tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, phone, state, amount, created_at, expires_at, next_query_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.Phone, p.State, p.Amount, p.CreatedAt, p.ExpiresAt, postgres.Time(p.NextQueryAt))
+	tx.Write(`INSERT INTO payments (payment_no, order_id, provider, account, method, instalments, phone, reference, resource, state, amount, created_at, expires_at, next_query_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		p.No, o.ID, p.Provider, p.Account, p.Name, p.Instalments, p.Phone, p.Reference, p.Resource, p.State, p.Amount, p.CreatedAt, p.ExpiresAt, postgres.Time(p.NextQueryAt))
 }
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, payer, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
-		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
-		p.State, p.TradeNo, p.Reference, p.PayURL, p.Payer, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
+	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, proof, payer, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
+		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
+		p.State, p.TradeNo, p.Reference, p.PayURL, p.Proof, p.Payer, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
 		p.Abandoned, p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
 }
 

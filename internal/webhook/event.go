@@ -30,8 +30,9 @@ type Data struct {
 	SKU     string `json:"sku"`
 	Version int    `json:"product_version"`
 	money.Amount
-	PaymentNo string `json:"payment_no,omitempty"`
-	Replaces  string `json:"replaces,omitempty"`
+	PaymentNo      string `json:"payment_no,omitempty"`
+	Replaces       string `json:"replaces,omitempty"`
+	SubscriptionNo string `json:"subscription_no,omitempty"`
 	*Standing
 }
 
@@ -46,7 +47,7 @@ type Standing struct {
 
 // About gives the parts of an order that never change once it is paid.
 func About(o *order.Order) Data {
-	return Data{OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Version: o.Version, Amount: o.Amount, PaymentNo: o.PaidBy, Replaces: o.Replaces}
+	return Data{OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Version: o.Version, Amount: o.Amount, PaymentNo: o.PaidBy, Replaces: o.Replaces, SubscriptionNo: o.SubscriptionNo}
 }
 
 // Alert is the data of an alert's two webhooks.
@@ -54,6 +55,7 @@ type Alert struct {
 	ID       int64  `json:"id"`
 	Rule     string `json:"rule"`
 	Provider string `json:"provider"`
+	UserID   string `json:"user_id,omitempty"`
 	// Value is the figure at which it fired: a percentage or a count, as the rule has it.
 	Value      int64     `json:"value"`
 	Threshold  int64     `json:"threshold"`

@@ -13,28 +13,39 @@ import (
 
 	"github.com/gorilla/mux"
 
+	"paydesk/internal/agentpay"
 	"paydesk/internal/apikey"
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
 	"paydesk/internal/transition"
+	"paydesk/internal/usage"
 )
 
-type api struct {
-	db          *postgres.DB
-	transitions *transition.Service
+// Services are the use cases behind the routes.
+type Services struct {
+	DB            *postgres.DB
+	Transitions   *transition.Service
+	Meter         usage.Meter
+	Subscriptions *subscription.Service
+	Agents        *agentpay.Service
 }
+
+type api struct{ Services }
 
 // reply is a body, and whether the call created it.
 type reply struct {
 	body    any
 	created bool
+	// unfinished is set if the provider has yet to do what was asked.
+	unfinished bool
 }
 
 // Mount adds the routes.
-func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service) {
-	a := api{db: db, transitions: transitions}
+func Mount(router *mux.Router, services Services) {
+	a := api{services}
 	route := func(method, path string, handle func(*http.Request, authz.Actor) (reply, error)) {
 		router.Handle("/api/v1"+path, a.withKey(handle)).Methods(method)
 	}
@@ -45,6 +56,21 @@ func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service)
 	route(http.MethodPut, "/products/{sku}", a.putProduct)
 	route(http.MethodGet, "/users/{user_id}/balance", a.balance)
 	route(http.MethodGet, "/users/{user_id}/orders", a.listOrders)
+	route(http.MethodPost, "/usage", a.charge)
+	route(http.MethodPost, "/usage/holds", a.hold)
+	route(http.MethodPost, "/usage/{request_id}/release", a.release)
+	route(http.MethodGet, "/usage/{request_id}", a.getUsage)
+	route(http.MethodPut, "/prices/{model}", a.putPrice)
+	route(http.MethodGet, "/prices", a.listPrices)
+	route(http.MethodPut, "/limits", a.putLimits)
+	route(http.MethodGet, "/limits", a.getLimits)
+	route(http.MethodPut, "/users/{user_id}/limits", a.putUserLimits)
+	route(http.MethodPost, "/subscriptions", a.subscribe)
+	route(http.MethodGet, "/subscriptions/{subscription_no}", a.getSubscription)
+	route(http.MethodPost, "/subscriptions/{subscription_no}/cancel", a.cancelSubscription)
+	route(http.MethodGet, "/users/{user_id}/subscriptions", a.listSubscriptions)
+	route(http.MethodPost, "/agent/bills", a.bill)
+	route(http.MethodPost, "/agent/proofs", a.redeem)
 	router.HandleFunc("/api/v1/openapi.json", describe).Methods(http.MethodGet)
 }
 
@@ -64,7 +90,7 @@ func (a api) withKey(handle func(*http.Request, authz.Actor) (reply, error)) htt
 		if !strings.EqualFold(scheme, "Bearer") {
 			secret = ""
 		}
-		key, err := apikey.Authenticate(r.Context(), a.db, strings.TrimSpace(secret))
+		key, err := apikey.Authenticate(r.Context(), a.DB, strings.TrimSpace(secret))
 		var answer reply
 		if err == nil {
 			key.Address = web.Address(r)
@@ -75,6 +101,8 @@ func (a api) withKey(handle func(*http.Request, authz.Actor) (reply, error)) htt
 			web.Problem(w, r, err)
 		case answer.created:
 			web.JSON(w, http.StatusCreated, answer.body)
+		case answer.unfinished:
+			web.JSON(w, http.StatusAccepted, answer.body)
 		default:
 			web.JSON(w, http.StatusOK, answer.body)
 		}
@@ -108,6 +136,8 @@ func decode(r *http.Request, into any) error {
 		return fault.Field(field, "json_amount", postgres.Excerpt(wrong.Value, 40))
 	case kind == reflect.String:
 		return fault.Field(field, "json_string")
+	case kind == reflect.Map:
+		return fault.Field(field, "json_object")
 	case kind == reflect.Bool:
 		return fault.Field(field, "json_boolean")
 	default:

@@ -21,6 +21,7 @@ type orderBody struct {
 	CheckoutURL    string         `json:"checkout_url"`
 	Replaces       string         `json:"replaces,omitempty"`
 	ReplacedBy     string         `json:"replaced_by,omitempty"`
+	SubscriptionNo string         `json:"subscription_no,omitempty"`
 	CreatedAt      *time.Time     `json:"created_at"`
 	ExpiresAt      *time.Time     `json:"expires_at"`
 	PaidAt         *time.Time     `json:"paid_at"`
@@ -55,16 +56,26 @@ type deliveryBody struct {
 	State order.DeliveryState `json:"state"`
 }
 
+type balanceBody struct {
+	UserID      string     `json:"user_id"`
+	Credits     int64      `json:"credits"`
+	Held        int64      `json:"held"`
+	Available   int64      `json:"available"`
+	MemberUntil *time.Time `json:"member_until"`
+	GraceUntil  *time.Time `json:"grace_until"`
+	Member      bool       `json:"member"`
+}
+
 func (a api) orderBody(o *order.Order) orderBody {
 	body := orderBody{
 		OrderNo: o.No, UserID: o.UserID, SKU: o.SKU, Name: o.Name, ProductVersion: o.Version, State: o.State, Reason: o.Reason,
-		Amount: o.Minor, Currency: o.Currency, AmountReceived: o.Received().Minor, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.transitions.CheckoutURL(o),
+		Amount: o.Minor, Currency: o.Currency, AmountReceived: o.Received().Minor, AmountRefunded: o.Refunded().Minor, CheckoutURL: a.Transitions.CheckoutURL(o),
 		Replaces: o.Replaces, CreatedAt: instant(o.CreatedAt), ExpiresAt: instant(o.ExpiresAt), PaidAt: instant(o.PaidAt),
-		ReplacedBy: o.ReplacedBy, Payments: []paymentBody{}, Refunds: []refundBody{}, Deliveries: []deliveryBody{},
+		ReplacedBy: o.ReplacedBy, SubscriptionNo: o.SubscriptionNo, Payments: []paymentBody{}, Refunds: []refundBody{}, Deliveries: []deliveryBody{},
 	}
 	for _, p := range o.Payments {
 		payment := newPaymentBody(p)
-		if p.Live() && o.Payable(a.db.Now()) {
+		if p.Live() && o.Payable(a.DB.Now()) {
 			payment.PayURL = p.PayURL
 		}
 		body.Payments = append(body.Payments, payment)

@@ -2,7 +2,6 @@ package api
 
 import (
 	"net/http"
-	"time"
 
 	"paydesk/internal/authz"
 	"paydesk/internal/catalog"
@@ -24,7 +23,7 @@ func (a api) putProduct(r *http.Request, key authz.Actor) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	product, created, err := catalog.Put(r.Context(), a.db, key,
+	product, created, err := catalog.Put(r.Context(), a.DB, key,
 		order.Product{SKU: web.Path(r, "sku"), Name: body.Name, Amount: body.Amount, Grants: body.Grants})
 	return reply{body: product, created: created}, err
 }
@@ -34,7 +33,7 @@ func (a api) createOrder(r *http.Request, key authz.Actor) (reply, error) {
 	if err := decode(r, &body); err != nil {
 		return reply{}, err
 	}
-	o, created, err := a.transitions.Create(r.Context(), order.FromMerchant, key.Email, body)
+	o, created, err := a.Transitions.Create(r.Context(), order.FromMerchant, key.Email, body)
 	if err != nil {
 		return reply{}, err
 	}
@@ -42,7 +41,7 @@ func (a api) createOrder(r *http.Request, key authz.Actor) (reply, error) {
 }
 
 func (a api) namedOrder(r *http.Request) (*order.Order, error) {
-	return orderdb.ByNo(r.Context(), a.db, web.Path(r, "order_no"))
+	return orderdb.ByNo(r.Context(), a.DB, web.Path(r, "order_no"))
 }
 
 func (a api) getOrder(r *http.Request, _ authz.Actor) (reply, error) {
@@ -62,18 +61,18 @@ func (a api) pay(r *http.Request, key authz.Actor) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	o, started, err := a.transitions.Pay(r.Context(), o.ID, wanted, order.FromMerchant, key.Email)
+	o, started, err := a.Transitions.Pay(r.Context(), o.ID, wanted, order.FromMerchant, key.Email)
 	if err != nil {
 		return reply{}, err
 	}
 	body := newPaymentBody(*o.LivePayment())
-	body.PayURL, err = a.transitions.NextURL(o, o.LivePayment())
+	body.PayURL, err = a.Transitions.NextURL(o, o.LivePayment())
 	return reply{body: body, created: started}, err
 }
 
 func (a api) listOrders(r *http.Request, _ authz.Actor) (reply, error) {
 	get := web.Filters(r)
-	page, err := search.OrdersOfUser(r.Context(), a.db, web.Path(r, "user_id"), order.State(get("state")), get("cursor"), get("limit"))
+	page, err := search.OrdersOfUser(r.Context(), a.DB, web.Path(r, "user_id"), order.State(get("state")), get("cursor"), get("limit"))
 	body := orderListBody{Orders: make([]orderBody, len(page.Rows))}
 	for i, o := range page.Rows {
 		body.Orders[i] = a.orderBody(o)
@@ -87,7 +86,7 @@ func (a api) listOrders(r *http.Request, _ authz.Actor) (reply, error) {
 func (a api) closeOrder(r *http.Request, key authz.Actor) (reply, error) {
 	o, err := a.namedOrder(r)
 	if err == nil {
-		o, err = a.transitions.Close(r.Context(), o, key.Email)
+		o, err = a.Transitions.Close(r.Context(), o, key.Email)
 	}
 	if err != nil {
 		return reply{}, err
@@ -96,10 +95,9 @@ func (a api) closeOrder(r *http.Request, key authz.Actor) (reply, error) {
 }
 
 func (a api) balance(r *http.Request, _ authz.Actor) (reply, error) {
-	account, err := ledger.Balance(r.Context(), a.db, web.Path(r, "user_id"))
-	return reply{body: struct {
-		UserID      string     `json:"user_id"`
-		Credits     int64      `json:"credits"`
-		MemberUntil *time.Time `json:"member_until"`
-	}{account.UserID, account.Credits, instant(account.MemberUntil)}}, err
+	b, err := ledger.ReadBalance(r.Context(), a.DB, web.Path(r, "user_id"))
+	return reply{body: balanceBody{
+		UserID: b.UserID, Credits: b.Credits, Held: b.Held, Available: max(0, b.Credits-b.Held), MemberUntil: instant(b.MemberUntil),
+		GraceUntil: instant(b.GraceUntil), Member: b.MemberUntil.After(a.DB.Now()) || !b.GraceUntil.IsZero(),
+	}}, err
 }

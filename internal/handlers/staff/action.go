@@ -22,6 +22,9 @@ func (a actionView) Value(field action.Field) string {
 	if typed := a.Typed(field.Name); typed != "" || (a.r.Method == http.MethodPost && field.Options == nil) {
 		return typed
 	}
+	if linked := web.Filters(a.r)(field.Name); linked != "" && a.Order != nil {
+		return linked
+	}
 	if field.Options != nil {
 		return field.Options[0].Value
 	}
@@ -29,7 +32,7 @@ func (a actionView) Value(field action.Field) string {
 }
 
 func (v *visit) input() action.Input {
-	in := action.Input{OrderNo: web.Path(v.r, "order_no"), CaseID: v.id(), Form: v.r.PostForm}
+	in := action.Input{OrderNo: web.Path(v.r, "order_no"), CaseID: v.id(), SubscriptionNo: web.Path(v.r, "subscription_no"), Form: v.r.PostForm}
 	if v.r.Method == http.MethodGet {
 		in.Form, in.Unsent = v.r.URL.Query(), true
 	}
@@ -46,6 +49,8 @@ func (c *Console) actionForm(v *visit) error {
 		view.Back = fmt.Sprintf("/cases/%d", v.id())
 	} else if preview.Order != nil {
 		view.Back = "/orders/" + preview.Order.No
+	} else if preview.Subscription != nil {
+		view.Back = "/subscriptions/" + preview.Subscription.No
 	}
 	return v.render("action", view)
 }
@@ -58,6 +63,8 @@ func (c *Console) submitAction(v *visit) error {
 	switch {
 	case err != nil:
 		return v.finish(err, "", c.actionForm)
+	case r.SubscriptionNo != "":
+		return v.redirect(fmt.Sprintf("/subscriptions/%s?request=%d", r.SubscriptionNo, r.ID))
 	case r.CaseID != 0 || r.Target != "":
 		return v.redirect(fmt.Sprintf("/approvals/%d", r.ID))
 	}

@@ -16,11 +16,12 @@ type adminView struct {
 	Members  []staff.Member
 	Keys     []apikey.Key
 	Products postgres.Page[order.Product]
+	Terms    catalog.Terms
 	Rules    action.Rules
 }
 
 func (a adminView) Tabs() []Link {
-	return a.tabs("/admin", "admin.staff", "/admin/keys", "admin.keys", "/admin/products", "admin.products", "/admin/rules", "admin.rules")
+	return a.tabs("/admin", "admin.staff", "/admin/keys", "admin.keys", "/admin/products", "admin.products", "/admin/prices", "admin.prices", "/admin/rules", "admin.rules")
 }
 
 func (a adminView) renderUnless(err error, page string) error {
@@ -43,6 +44,11 @@ func (c *Console) adminKeys(v *visit) error {
 func (c *Console) adminProducts(v *visit) error {
 	products, err := catalog.List(v.ctx(), c.DB, v.Me.Actor, web.Filters(v.r)("before"))
 	return adminView{visit: v, Products: products}.renderUnless(err, "admin-products")
+}
+
+func (c *Console) adminPrices(v *visit) error {
+	terms, err := catalog.ReadTerms(v.ctx(), c.DB, v.Me.Actor)
+	return adminView{visit: v, Terms: terms}.renderUnless(err, "admin-prices")
 }
 
 func (c *Console) adminRules(v *visit) error {

@@ -9,6 +9,7 @@ import (
 	"paydesk/internal/authz"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
+	"paydesk/internal/subscription"
 	"paydesk/internal/timeline"
 )
 
@@ -38,9 +39,10 @@ type approvalView struct {
 	*visit
 	action.Review
 	// Order and Verdict are zero for a request about money that has no order.
-	Order      *order.Order
-	Verdict    timeline.Verdict
-	MayApprove bool
+	Order        *order.Order
+	Subscription *subscription.Subscription
+	Verdict      timeline.Verdict
+	MayApprove   bool
 	// Secret is the link or key that has just been collected.
 	Secret string
 }
@@ -62,6 +64,13 @@ func (c *Console) showApproval(v *visit, secret string) (err error) {
 	}
 	if view.Order, view.Verdict, err = c.verdictOn(v, view.OrderNo); err != nil {
 		return err
+	}
+	if view.SubscriptionNo != "" {
+		history, err := timeline.ReadSubscription(v.ctx(), c.DB, v.Me.Actor, view.SubscriptionNo, 0)
+		if err != nil {
+			return err
+		}
+		view.Subscription, view.Verdict = history.Subscription, history.Judge(v.L)
 	}
 	return v.render("approval", view)
 }

@@ -9,6 +9,7 @@ import (
 	"paydesk/internal/casework"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/i18n"
+	"paydesk/internal/ledger"
 	"paydesk/internal/order"
 	"paydesk/internal/timeline"
 )
@@ -36,6 +37,7 @@ var exits = map[order.CaseKind][]string{
 	order.CaseUndelivered:     {"retry-fulfillment", "compensate", "refund"},
 	order.CaseMismatch:        {"settle", "requery"},
 	order.CaseOverdue:         {"requery", "settle"},
+	order.CasePlanChanged:     {"compensate", "refund"},
 	order.CaseRefundUnknown:   {"requery"},
 	order.CaseRefundFailed:    {"refund"},
 }
@@ -67,8 +69,8 @@ func (c *Console) oneCase(v *visit) error {
 	if view.Order, view.Verdict, err = c.verdictOn(v, file.OrderNo); err != nil {
 		return err
 	}
-	if view.Order != nil && view.Workable {
-		offers := action.Offers(v.Me.Actor, view.Order)
+	if view.Order != nil && view.Workable && view.Verdict.Rule != "refund_by_hand" {
+		offers := action.Offers(v.Me.Actor, view.Order, ledger.Standing{})
 		for _, name := range exits[file.Case.Kind] {
 			if slices.ContainsFunc(offers, func(o action.Offer) bool { return o.Name == name && o.Blocked == "" }) {
 				view.Exits = append(view.Exits, Link{Path: "/orders/" + file.OrderNo + "/actions/" + name, Label: v.L.T("action." + name)})

@@ -43,18 +43,32 @@ func draw(l i18n.Locale, s health.Series, provider string, f health.Figure) char
 			peak = 100
 		}
 	}
-	var bars strings.Builder
-	fmt.Fprintf(&bars, `<svg viewBox="0 0 %d %d" preserveAspectRatio="none" aria-hidden="true">`, 10*s.Steps, chartHeight)
-	for step := range s.Steps {
+	bars := make([]bar, s.Steps)
+	for step := range bars {
 		if value, sample := f.Value(s.At(provider, step)); sample > 0 {
-			height := max(1, value*chartHeight/peak)
-			fmt.Fprintf(&bars, `<a href="%s" tabindex="-1"><title>%s · %s</title><path d="M%d 0h10v%dh-10z"/><rect x="%d" y="%d" width="8" height="%d"/></a>`,
-				template.HTMLEscapeString(ordersWith(f.Signal, provider, s.Start(step), s.Start(step+1))), label(step), shown(value, sample),
-				10*step, chartHeight, 10*step+1, chartHeight-height, height)
+			bars[step] = bar{value, label(step) + " · " + shown(value, sample), ordersWith(f.Signal, provider, s.Start(step), s.Start(step+1))}
 		}
 	}
 	return chart{
 		Name: f.Name, Total: shown(f.Value(s.Total(provider))), Link: ordersWith(f.Signal, provider, s.Since, s.Until()),
-		Peak: shown(peak, 1), From: label(0), To: label(s.Steps), Bars: template.HTML(bars.String() + "</svg>"),
+		Peak: shown(peak, 1), From: label(0), To: label(s.Steps), Bars: drawBars(bars, peak),
 	}
+}
+
+// bar is one step of a chart. With no title, nothing is drawn there.
+type bar struct {
+	value       int64
+	title, link string
+}
+
+func drawBars(bars []bar, peak int64) template.HTML {
+	var svg strings.Builder
+	fmt.Fprintf(&svg, `<svg viewBox="0 0 %d %d" preserveAspectRatio="none" aria-hidden="true">`, 10*len(bars), chartHeight)
+	for step, b := range bars {
+		if height := max(1, b.value*chartHeight/peak); b.title != "" {
+			fmt.Fprintf(&svg, `<a href="%s" tabindex="-1"><title>%s</title><path d="M%d 0h10v%dh-10z"/><rect x="%d" y="%d" width="8" height="%d"/></a>`,
+				template.HTMLEscapeString(b.link), template.HTMLEscapeString(b.title), 10*step, chartHeight, 10*step+1, chartHeight-height, height)
+		}
+	}
+	return template.HTML(svg.String() + "</svg>")
 }

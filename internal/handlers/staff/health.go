@@ -15,11 +15,17 @@ import (
 	"paydesk/internal/webhook"
 )
 
-// Banners are the alerts that are firing, for whoever works on orders.
-func (v *visit) Banners() (banners []string) {
+// Banners are the alerts that are firing, for whoever works on orders. The health page has its own place for those of providers.
+func (v *visit) Banners() (banners []Link) {
 	for _, a := range v.Me.Alerts {
-		if v.Me.Can(authz.ReadOrders) && v.r.URL.Path != "/health" {
-			banners = append(banners, health.Describe(v.L.Language, a))
+		banner := Link{Label: health.Describe(v.L.Language, a)}
+		if a.UserID != "" {
+			banner.Path = userURL(a.UserID)
+		} else if v.MayReadHealth() {
+			banner.Path = "/health"
+		}
+		if v.Me.Can(authz.ReadOrders) && (a.UserID != "" || v.r.URL.Path != "/health") {
+			banners = append(banners, banner)
 		}
 	}
 	return banners

@@ -141,23 +141,13 @@ func (c *Console) search(v *visit) error {
 		return v.redirect(fmt.Sprintf("/cases/%d", found.Unmatched[0].ID))
 	case found.Count() == 1 && len(found.Orders) == 1 && !found.ByPrefix:
 		return v.redirect("/orders/" + found.Orders[0].No)
+	case found.Count() == 1 && len(found.Subscriptions) == 1:
+		return v.redirect("/subscriptions/" + found.Subscriptions[0].No)
+	case found.Count() == 1 && len(found.Calls) == 1:
+		return v.redirect(found.Calls[0].Path())
 	case found.Count() == 1 && len(found.Users) == 1:
 		return v.redirect(userURL(found.Users[0]))
 	}
 	v.Search = postgres.Excerpt(text, 4*search.MaxText)
 	return v.render("search", searchView{visit: v, Results: found, Lines: v.orderLines(found.Orders)})
-}
-
-type userView struct {
-	*visit
-	search.User
-	Lines []orderLine
-}
-
-func (c *Console) user(v *visit) error {
-	user, err := search.ReadUser(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "user_id"), v.cursor())
-	if err != nil {
-		return err
-	}
-	return v.render("user", userView{visit: v, User: user, Lines: v.orderLines(user.Orders.Rows)})
 }

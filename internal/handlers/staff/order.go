@@ -67,7 +67,7 @@ func (c *Console) showOrder(v *visit, revealed string) error {
 	}
 	view := orderView{visit: v, revealed: revealed, History: history, Timeline: history.Entries(v.L), FormKey: rand.Text(), MayNote: v.Me.Can(authz.Repair)}
 	view.Verdict = history.Judge(v.L, view.Timeline)
-	for _, offer := range action.Offers(v.Me.Actor, history.Order) {
+	for _, offer := range action.Offers(v.Me.Actor, history.Order, history.Account) {
 		switch {
 		case offer.Blocked == "" && offer.Name == view.Verdict.Action && view.Verdict.Elsewhere == "" && !history.Asked(offer.Name):
 			view.Suggested = offer.Name

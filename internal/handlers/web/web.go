@@ -38,7 +38,7 @@ var statuses = map[fault.Kind]int{
 	fault.Invalid: http.StatusBadRequest, fault.Unauthenticated: http.StatusUnauthorized, fault.Forbidden: http.StatusForbidden,
 	fault.NotFound: http.StatusNotFound, fault.Conflict: http.StatusConflict, fault.TooLarge: http.StatusRequestEntityTooLarge,
 	fault.Throttled: http.StatusTooManyRequests, fault.Unavailable: http.StatusServiceUnavailable,
-	fault.WrongMethod: http.StatusMethodNotAllowed,
+	fault.WrongMethod: http.StatusMethodNotAllowed, fault.Unpaid: http.StatusPaymentRequired,
 }
 
 // Explain gives what the caller may be told of an error, and the status. Anything but a fault is logged instead.

@@ -29,12 +29,15 @@ var beijing = time.FixedZone("GMT+8", 8*60*60)
 
 // Client is one application at Alipay.
 type Client struct {
-	appID, sellerID, gateway string
+	appID, sellerID, sellerName, gateway string
 	keys
 	http *http.Client
 }
 
-var _ provider.Provider = (*Client)(nil)
+var (
+	_ provider.Subscriber = (*Client)(nil)
+	_ provider.Biller     = (*Client)(nil)
+)
 
 // Origin needs only our own number of a payment.
 var Origin = provider.Origin{
@@ -63,7 +66,7 @@ func New(c config.Alipay) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{appID: c.AppID, sellerID: c.SellerID, gateway: gateway, keys: keys, http: outbound.NewClient(provider.Timeout)}, nil
+	return &Client{appID: c.AppID, sellerID: c.SellerID, sellerName: cmp.Or(c.SellerName, c.SellerID), gateway: gateway, keys: keys, http: outbound.NewClient(provider.Timeout)}, nil
 }
 
 // Name implements provider.Provider.

@@ -59,7 +59,8 @@ func (c *Client) billAddress(ctx context.Context, day string) (*url.URL, error) 
 	if err != nil {
 		return nil, errors.New(outbound.Describe(err))
 	}
-	reply, err := c.readReply(method, body)
+	result, err := c.readReply(method, body)
+	reply := textFields(result)
 	code := cmp.Or(reply.Get("sub_code"), reply.Get("code"))
 	switch lower := strings.ToLower(code); {
 	case err != nil:

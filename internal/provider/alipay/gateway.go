@@ -26,12 +26,24 @@ const (
 )
 
 type tradeContent struct {
-	OutTradeNo string `json:"out_trade_no"`
+	OutTradeNo string `json:"out_trade_no,omitempty"`
+	TradeNo    string `json:"trade_no,omitempty"`
+}
+
+// tradeOf names a payment to Alipay, which numbers a subscription's charges itself.
+func tradeOf(p *order.Payment) tradeContent {
+	if p.Name == order.BySubscription {
+		return tradeContent{TradeNo: p.No}
+	}
+	return tradeContent{OutTradeNo: p.No}
 }
 
 // Query implements provider.Provider.
 func (c *Client) Query(ctx context.Context, p *order.Payment) order.Evidence {
-	reply, e := c.call(ctx, "alipay.trade.query", p, tradeContent{p.No})
+	if p.Name == order.ByProof {
+		return c.queryByProof(ctx, p)
+	}
+	reply, e := c.call(ctx, "alipay.trade.query", p, tradeOf(p))
 	if reply.Get("code") == accepted {
 		readTrade(reply, &e)
 	}
@@ -43,39 +55,73 @@ func (c *Client) Query(ctx context.Context, p *order.Payment) order.Evidence {
 
 // Close implements provider.Provider.
 func (c *Client) Close(ctx context.Context, p *order.Payment) order.Evidence {
-	reply, e := c.call(ctx, "alipay.trade.close", p, tradeContent{p.No})
+	reply, e := c.call(ctx, "alipay.trade.close", p, tradeOf(p))
 	if reply.Get("code") == accepted {
 		e.Signal, e.Problem = order.SaysClosed, ""
 	}
 	return e
 }
 
-// call gives the reply only if it is signed and about this payment. The evidence says not found or unknown.
-func (c *Client) call(ctx context.Context, method string, p *order.Payment, content any) (url.Values, order.Evidence) {
-	e := order.Evidence{Signal: order.SaysUnknown, Provider: Name, Account: c.Account(), PaymentNo: p.No}
+func (c *Client) unknown(paymentNo string) order.Evidence {
+	return order.Evidence{Signal: order.SaysUnknown, Provider: Name, Account: c.Account(), PaymentNo: paymentNo}
+}
+
+// exchange makes a call, and gives its result only if that is signed. It notes in e what came back.
+func (c *Client) exchange(ctx context.Context, method string, content any, e *order.Evidence) (result json.RawMessage, reply url.Values) {
 	body, err := c.post(ctx, method, content)
 	if err != nil {
 		e.Problem = outbound.Describe(err)
-		return nil, e
+		return nil, nil
 	}
-	reply, err := c.readReply(method, body)
+	result, err = c.readReply(method, body)
+	reply = textFields(result)
 	e.Code, e.Digest = provider.Clean(cmp.Or(reply.Get("sub_code"), reply.Get("code"))), digest(reply, body)
 	if err != nil {
 		e.Problem = "the reply is not trusted: " + err.Error()
+		return nil, nil
+	}
+	e.Reached = reply.Get("code") == accepted || (reply.Get("code") == "40004" && !strings.HasSuffix(reply.Get("sub_code"), "SYSTEM_ERROR"))
+	e.Problem = provider.Clean(cmp.Or(reply.Get("sub_msg"), reply.Get("msg"), "the reply has no result"))
+	return result, reply
+}
+
+// ask makes a call that is about no payment, and decodes its result. Only a signed no is a Refusal.
+func (c *Client) ask(ctx context.Context, method string, content, into any) error {
+	var e order.Evidence
+	result, reply := c.exchange(ctx, method, content, &e)
+	switch code := reply.Get("code"); {
+	case code == accepted && json.Unmarshal(result, into) != nil:
+		return errors.New("the reply has a field that cannot be read")
+	case code == accepted:
+		return nil
+	case e.Reached || code == "40002" || code == "40006":
+		return provider.Refusal{Code: e.Code, Text: e.Problem}
+	}
+	return errors.New(strings.TrimSpace(e.Code + " " + e.Problem))
+}
+
+// call gives the reply only if it is signed and about this payment. The evidence says not found or unknown.
+func (c *Client) call(ctx context.Context, method string, p *order.Payment, content any) (url.Values, order.Evidence) {
+	e := c.unknown(p.No)
+	_, reply := c.exchange(ctx, method, content, &e)
+	if reply == nil {
 		return nil, e
 	}
 	// A signature covers no nonce, so an old reply about another payment would verify too.
 	claims := reply.Get("code") == accepted && (method != refundQuery || reply.Has("refund_status"))
-	if echo := reply.Get("out_trade_no"); echo != p.No && (echo != "" || claims) {
-		e.Problem = "the reply is not about this payment"
+	echo := reply.Get("out_trade_no")
+	if tradeOf(p).TradeNo != "" {
+		echo = reply.Get("trade_no")
+	}
+	if echo != p.No && (echo != "" || claims) {
+		e.Problem, e.Reached = "the reply is not about this payment", false
 		return nil, e
 	}
-	e.Reached = reply.Get("code") == accepted || (reply.Get("code") == "40004" && !strings.HasSuffix(reply.Get("sub_code"), "SYSTEM_ERROR"))
 	if reply.Get("code") == "40004" && reply.Get("sub_code") == "ACQ.TRADE_NOT_EXIST" {
-		e.Signal = order.SaysNotFound
+		e.Signal, e.Problem = order.SaysNotFound, ""
 		return reply, e
 	}
-	e.TradeNo, e.Problem = provider.Clean(reply.Get("trade_no")), provider.Clean(cmp.Or(reply.Get("sub_msg"), reply.Get("msg"), "the reply has no result"))
+	e.TradeNo = provider.Clean(reply.Get("trade_no"))
 	return reply, e
 }
 
@@ -103,15 +149,15 @@ func (c *Client) post(ctx context.Context, method string, content any) ([]byte, 
 	return io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes))
 }
 
-// readReply gives the result's text fields. With an error they are unverified, and good only for the record.
-func (c *Client) readReply(method string, body []byte) (url.Values, error) {
+// readReply gives the result. With an error it is unverified, and good only for the record.
+func (c *Client) readReply(method string, body []byte) (json.RawMessage, error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(body, &members) != nil {
 		return nil, errors.New("it is not a JSON object")
 	}
 	result, ok := members[strings.ReplaceAll(method, ".", "_")+"_response"]
 	if !ok {
-		return textFields(members["error_response"]), errors.New("it has no result for this call")
+		return members["error_response"], errors.New("it has no result for this call")
 	}
 	envelope := textFields(body)
 	// The signature covers the member's bytes exactly as they were sent.
@@ -120,7 +166,7 @@ func (c *Client) readReply(method string, body []byte) (url.Values, error) {
 	if c.appCert != "" && cert != "" && !slices.ContainsFunc(c.trusted, func(k trustedKey) bool { return k.cert == cert }) {
 		err = fmt.Errorf("it names Alipay certificate %s, which is not in CONSOLE_ALIPAY_PUBLIC_KEY_FILE", provider.Clean(cert))
 	}
-	return textFields(result), err
+	return result, err
 }
 
 // textFields gives an object's strings, and its numbers as they were written.

@@ -18,7 +18,12 @@ import (
 // they came; the fields that we act on are ASCII in all of them.
 func (c *Client) ReadNotice(body []byte) (order.Evidence, error) {
 	fields, err := url.ParseQuery(string(body))
-	if reason := c.objection(fields, err); reason != "" {
+	reason := c.objection(fields, err)
+	if reason == "" && (!fields.Has("trade_status") || fields.Get("out_trade_no") == "") {
+		// The buyer's return URL is signed the same way, and anyone may post it here.
+		reason = provider.NotANotice
+	}
+	if reason != "" {
 		return order.Evidence{}, provider.Rejection{Reason: reason, PaymentNo: provider.Clean(fields.Get("out_trade_no")), Digest: digest(fields, body)}
 	}
 	e := order.Evidence{
@@ -50,9 +55,6 @@ func (c *Client) objection(fields url.Values, parseErr error) string {
 		return provider.Unsigned
 	case err != nil:
 		return provider.BadSignature
-	case !fields.Has("trade_status") || fields.Get("out_trade_no") == "":
-		// The buyer's return URL is signed the same way, and anyone may post it here.
-		return provider.NotANotice
 	}
 	return ""
 }
@@ -96,6 +98,7 @@ var shownFields = []string{
 	"code", "msg", "sub_code", "sub_msg", "notify_id", "notify_time", "app_id", "seller_id", "out_trade_no", "trade_no",
 	"trade_status", "total_amount", "trans_currency", "receipt_amount", "gmt_payment", "send_pay_date", "gmt_close",
 	"out_biz_no", "refund_fee", "gmt_refund", "out_request_no", "refund_amount", "refund_status", "fund_change",
+	"msg_method", "change_type", "change_date", "order_no", "pay_amount", "subscription_id", "refund_order_id", "request_no", "status", "refund_scene", "amount", "resource_id",
 }
 
 // digest is a redacted copy of a message, and the hash of the whole.

@@ -36,6 +36,9 @@ var plainSubject = strings.NewReplacer("/", " ", "=", " ", "&", " ")
 
 // PayURL implements provider.Provider. It calls nobody: Alipay learns of the payment when the buyer arrives.
 func (c *Client) PayURL(o *order.Order, p *order.Payment, links provider.Links) (string, error) {
+	if !o.AtCheckout() {
+		return "", nil
+	}
 	subject := cmp.Or(strings.TrimSpace(plainSubject.Replace(o.Name)), o.SKU)
 	content := payContent{
 		OutTradeNo:  p.No,

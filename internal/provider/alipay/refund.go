@@ -9,7 +9,7 @@ import (
 )
 
 type refundContent struct {
-	OutTradeNo   string `json:"out_trade_no"`
+	tradeContent
 	OutRequestNo string `json:"out_request_no"`
 	RefundAmount string `json:"refund_amount,omitempty"`
 }
@@ -23,7 +23,13 @@ var refusals = []string{
 
 // Refund implements provider.Provider.
 func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
-	reply, e := c.call(ctx, "alipay.trade.refund", p, refundContent{p.No, r.No, money.Amount{Minor: r.Amount, Currency: currency}.Decimal()})
+	switch p.Name {
+	case order.BySubscription:
+		return c.refundCharge(ctx, p, r)
+	case order.ByProof:
+		return c.unasked(p, order.SaysDeclined, "NO_REFUND_API")
+	}
+	reply, e := c.call(ctx, "alipay.trade.refund", p, refundContent{tradeOf(p), r.No, money.Amount{Minor: r.Amount, Currency: currency}.Decimal()})
 	total, _ := money.Parse(reply.Get("refund_fee"), currency)
 	switch {
 	case reply.Get("code") == accepted && reply.Get("fund_change") == "Y":
@@ -38,7 +44,13 @@ func (c *Client) Refund(ctx context.Context, p *order.Payment, r *order.Refund) 
 
 // QueryRefund implements provider.Provider.
 func (c *Client) QueryRefund(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
-	reply, e := c.call(ctx, refundQuery, p, refundContent{OutTradeNo: p.No, OutRequestNo: r.No})
+	switch {
+	case p.Name == order.BySubscription && r.Attempts > 0:
+		return c.queryChargeRefund(ctx, p, r)
+	case p.Name == order.ByProof && r.Attempts > 0:
+		return c.Refund(ctx, p, r)
+	}
+	reply, e := c.call(ctx, refundQuery, p, refundContent{tradeContent: tradeOf(p), OutRequestNo: r.No})
 	if reply.Get("code") != accepted {
 		return e
 	}

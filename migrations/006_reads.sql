@@ -46,11 +46,14 @@ END $$;
 
 -- What was granted and taken back on an order, beside the purchase.
 CREATE FUNCTION adjustments_of(wanted bigint)
-RETURNS TABLE (granted_credits numeric, granted_days bigint, taken_credits numeric, taken_days bigint) LANGUAGE sql STABLE AS $$
+RETURNS TABLE (granted_credits numeric, granted_days bigint, taken_credits numeric, taken_days bigint, adjusted numeric) LANGUAGE sql STABLE AS $$
   SELECT sum(credits) FILTER (WHERE kind = 'compensation'), sum(days) FILTER (WHERE kind = 'compensation'),
-    -sum(credits) FILTER (WHERE kind <> 'compensation'), -sum(days) FILTER (WHERE kind <> 'compensation')
-  FROM ledger WHERE order_id = wanted AND kind <> 'purchase'
+    -sum(credits) FILTER (WHERE kind IN ('refund', 'restored')), -sum(days) FILTER (WHERE kind <> 'compensation'), -sum(credits) FILTER (WHERE kind = 'adjustment')
+  FROM ledger WHERE order_id = wanted AND kind NOT IN ('purchase', 'usage')
 $$;
+
+CREATE VIEW subscription_rows AS
+SELECT s.*, (SELECT to_json(p) FROM products p WHERE (p.sku, p.version) = (s.sku, s.version)) AS product FROM subscriptions s;
 
 CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
@@ -59,6 +62,7 @@ BEGIN
     'order', read_order(o.id),
     'account', (SELECT to_json(a) FROM (SELECT * FROM accounts, adjustments_of(o.id) WHERE user_id = o.user_id) a),
     'others', read_others(o.id, coalesce(o.first_id, o.id)),
+    'subscription', (SELECT to_json(s) FROM subscription_rows s WHERE o.subscription_no IS NOT NULL AND subscription_no = o.subscription_no),
     'twin', (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
       AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1),
     'rejections', (SELECT json_agg(r ORDER BY r.at DESC) FROM rejections r WHERE r.order_id = o.id),
@@ -107,7 +111,7 @@ BEGIN
 END $$;
 
 CREATE VIEW order_rows AS
-SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state, o.created_at,
+SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state, o.created_at, o.service_id <> '' OR o.subscription_no IS NOT NULL AS automatic,
   ARRAY(SELECT d.state FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
   (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.opened_at DESC LIMIT 1) AS open_case
 FROM orders o;
@@ -123,18 +127,59 @@ BEGIN
   RETURN (SELECT coalesce(json_agg(r ORDER BY array_position(wanted, r.id)), '[]') FROM order_rows r WHERE r.id = ANY (wanted));
 END $$;
 
-CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer) RETURNS json LANGUAGE plpgsql STABLE
+CREATE FUNCTION held_by(wanted text, moment timestamptz) RETURNS TABLE (held numeric) LANGUAGE sql STABLE AS $$
+  SELECT coalesce(sum(held), 0) FROM usage WHERE user_id = wanted AND state = 'held' AND expires_at > moment
+$$;
+
+CREATE FUNCTION daily_limit_of(wanted text) RETURNS TABLE (daily_limit bigint) LANGUAGE sql STABLE AS $$
+  SELECT (SELECT daily_credits FROM limits WHERE user_id IN (wanted, '') AND daily_credits IS NOT NULL ORDER BY user_id DESC LIMIT 1)
+$$;
+
+CREATE VIEW usage_rows AS SELECT u.*, (SELECT order_no FROM orders WHERE id = u.order_id) FROM usage u;
+
+-- Locks a request ID and its user's account, and then reads all that a charge depends on.
+CREATE FUNCTION lock_spending(request text, spender text, of_model text, of_order text, today date, moment timestamptz) RETURNS json LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE balance bigint;
+BEGIN
+  CALL lock_name('usage ' || request);
+  SELECT credits INTO balance FROM accounts WHERE user_id = spender FOR NO KEY UPDATE;
+  RETURN (SELECT json_build_object('balance', balance, 'held', held, 'daily_limit', daily_limit,
+    'today', (SELECT sum(credits) FROM usage_days WHERE user_id = spender AND day = today),
+    'earlier', (SELECT to_json(u) FROM usage_rows u WHERE request_id = request),
+    'price', (SELECT to_json(p) FROM prices p WHERE of_model <> '' AND model = of_model ORDER BY version DESC LIMIT 1),
+    'order_id', (SELECT id FROM orders WHERE of_order <> '' AND order_no = of_order AND user_id = spender))
+  FROM held_by(spender, moment), daily_limit_of(spender));
+END $$;
+
+CREATE FUNCTION read_balance(wanted text, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+  RETURN (SELECT to_json(b) FROM (SELECT *, (SELECT max(grace_end) FROM (
+      -- A renewal that is due, and not heard of yet, has the same grace as one that has failed.
+      SELECT coalesce(grace_end, period_end + grace_days * interval '24 hours') AS grace_end FROM subscriptions
+      WHERE user_id = wanted AND (state = 'past_due' OR (state = 'active' AND NOT ending AND period_end <= moment))) s WHERE grace_end > moment) AS grace_until
+    FROM accounts, held_by(wanted, moment), daily_limit_of(wanted) WHERE user_id = wanted) b);
+END $$;
+
+-- The statement holds the entries whose being usage is one of with_usage.
+CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer, with_usage boolean[], since date, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE newest bigint[] := ARRAY(SELECT id FROM orders WHERE user_id = wanted ORDER BY created_at DESC, id DESC LIMIT most);
 BEGIN
   RETURN (SELECT json_build_object(
-    'account', to_json(a),
+    'account', read_balance(wanted, moment),
+    'days', (SELECT json_agg(d) FROM (SELECT day, model, credits, calls, last_entry FROM usage_days WHERE user_id = wanted AND day >= since) d),
+    'subscriptions', (SELECT json_agg(s) FROM (SELECT * FROM subscription_rows WHERE user_id = wanted ORDER BY created_at DESC LIMIT 10) s),
+    'holds', (SELECT json_agg(h) FROM (SELECT request_id, held, expires_at FROM usage WHERE user_id = wanted AND state = 'held' AND expires_at > moment ORDER BY expires_at LIMIT 10) h),
     'orders', read_rows(newest),
     'payments', (SELECT json_agg(p ORDER BY p.created_at DESC) FROM (
       SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at, refunded FROM payment_rows WHERE order_id = ANY (newest)) p),
     'ledger', (SELECT json_agg(l) FROM (
-      SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id)
-      FROM ledger WHERE user_id = wanted AND id < before_entry ORDER BY id DESC LIMIT most) l))
+      SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id),
+        (SELECT to_json(u) FROM (SELECT request_id, order_no, model, input_tokens, output_tokens FROM usage_rows WHERE kind = 'usage' AND request_id = substr(key, 7)) u) AS usage
+      FROM (SELECT e.* FROM unnest(with_usage) is_usage, LATERAL (
+        SELECT * FROM ledger WHERE user_id = wanted AND (kind = 'usage') = is_usage AND id < before_entry ORDER BY id DESC LIMIT most) e ORDER BY id DESC LIMIT most) e) l))
   FROM accounts a WHERE a.user_id = wanted);
 END $$;
 
@@ -143,24 +188,29 @@ CREATE FUNCTION find_records(words text[]) RETURNS json LANGUAGE plpgsql STABLE
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN (SELECT coalesce(json_agg(json_build_object('word', word, 'exact', hit.name = word, 'user', hit.user_id,
+      'subscription', (SELECT to_json(s) FROM subscription_rows s WHERE hit.other = 'subscription' AND subscription_no = hit.name),
+      'usage', (SELECT to_json(u) FROM usage_rows u WHERE hit.other = 'usage' AND request_id = hit.name),
       'order', (SELECT to_json(r) FROM order_rows r WHERE r.id = hit.order_id),
       'case', (SELECT to_json(c) FROM cases c WHERE c.id = hit.case_id))), '[]')
     FROM unnest(words) word, LATERAL (
-      SELECT order_no, id, NULL::text, NULL::bigint FROM orders WHERE lower(order_no) = lower(word)
-      UNION ALL SELECT payment_no, order_id, NULL, NULL FROM payments WHERE payment_no IN (word, upper(word))
-      UNION ALL SELECT trade_no, order_id, NULL, NULL FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
-      UNION ALL SELECT refund_no, order_id, NULL, NULL FROM refunds WHERE refund_no = upper(word)
-      UNION ALL SELECT user_id, NULL, user_id, NULL FROM accounts WHERE lower(user_id) = lower(word)
-      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND resolution <> 'attached' AND lower(trade_no) = lower(word)
-      UNION ALL SELECT word, NULL, NULL, id FROM cases WHERE order_id IS NULL AND resolution <> 'attached' AND lower(payment_no) = lower(word)
-      UNION ALL (SELECT word, id, NULL, NULL FROM orders WHERE word LIKE '%@%' AND email <> '' AND lower(email) = lower(word) ORDER BY id DESC LIMIT 50)
-      ) hit (name, order_id, user_id, case_id));
+      SELECT order_no, id, NULL::text, NULL::bigint, NULL FROM orders WHERE lower(order_no) = lower(word)
+      UNION ALL SELECT payment_no, order_id, NULL, NULL, NULL FROM payments WHERE payment_no IN (word, upper(word))
+      UNION ALL SELECT trade_no, order_id, NULL, NULL, NULL FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+      UNION ALL SELECT refund_no, order_id, NULL, NULL, NULL FROM refunds WHERE refund_no = upper(word)
+      UNION ALL SELECT user_id, NULL, user_id, NULL, NULL FROM accounts WHERE lower(user_id) = lower(word)
+      UNION ALL SELECT request_id, NULL, NULL, NULL, 'usage' FROM usage WHERE lower(request_id) = lower(word)
+      UNION ALL SELECT subscription_no, NULL, NULL, NULL, 'subscription' FROM subscriptions WHERE subscription_no = upper(word) OR (reference <> '' AND reference = word)
+      UNION ALL SELECT word, NULL, NULL, id, NULL FROM cases WHERE order_id IS NULL AND kind = 'unmatched_notice' AND resolution NOT IN ('attached', 'cause_gone') AND lower(trade_no) = lower(word)
+      UNION ALL SELECT word, NULL, NULL, id, NULL FROM cases WHERE order_id IS NULL AND kind = 'unmatched_notice' AND resolution NOT IN ('attached', 'cause_gone') AND lower(payment_no) = lower(word)
+      UNION ALL (SELECT word, id, NULL, NULL, NULL FROM orders WHERE word LIKE '%@%' AND email <> '' AND lower(email) = lower(word) ORDER BY id DESC LIMIT 50)
+      ) hit (name, order_id, user_id, case_id, other));
 END $$;
 
 -- The earliest time at which the sweeper has anything to do.
 CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests), (SELECT min(due_at) FROM runs), (SELECT min(due_at) FROM differences),
+    (SELECT min(due_at) FROM subscriptions),
     (SELECT min((SELECT min(due_at) FROM messages WHERE channel = c)) FROM unnest('{webhook,mail}'::text[]) c),
-    (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook}'::text[]) k));
+    (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook,resource}'::text[]) k));
 END $$;
