@@ -14,7 +14,7 @@ import (
 
 const (
 	// billingHistory comes before the three days of orders, so that a subscription has renewed and a chart has weeks.
-	billingHistory = 11 * 24 * time.Hour
+	billingHistory = 8 * 24 * time.Hour
 	maker          = "u_40001"
 	searchRequest  = `"user_id":"%s","sku":"web-search","resource_id":"/search"`
 )
@@ -38,17 +38,15 @@ func (s *shop) billingPast(end time.Time) []example {
 			s.with(sandbox.Faults{Drop: true}, func() { s.move(renewing, sandbox.Renew) })
 			s.move(lapsing, sandbox.Fail)
 		}
-		if day == 10 {
-			s.move(lapsing, sandbox.Fail)
-		}
 	}
-	s.renewing = renewing
+	s.renewing, s.lapsing = renewing, lapsing
 	return []example{
 		{maker, "where did my credits go?"}, {renewing.No, "why was I charged again? One renewal was found by query"}, {lapsing.No, "a subscription that ran out of grace"},
 	}
 }
 
 func (s *shop) billingToday() []example {
+	s.move(s.lapsing, sandbox.Fail)
 	s.move(s.renewing, sandbox.Downgrade)
 	upgraded := s.subscribed("u_40003")
 	s.wait(5 * time.Minute)

@@ -32,11 +32,11 @@ const (
 // shop plays the merchant, its buyers and its staff. After the first error, its steps do nothing.
 type shop struct {
 	*rig.Rig
-	ctx         context.Context
-	err         error
-	random      *rand.Rand
-	agent, lead rig.Person
-	renewing    rig.Subscription
+	ctx               context.Context
+	err               error
+	random            *rand.Rand
+	agent, lead       rig.Person
+	renewing, lapsing rig.Subscription
 	// Until the history ends, the merchant turns away the webhooks of the orders in refused, and Alipay
 	// answers nonsense about the payments in garbled.
 	refused, garbled sync.Map

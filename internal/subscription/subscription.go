@@ -88,6 +88,8 @@ func (s *Subscription) Outlook(l i18n.Locale) string {
 		return l.T("outlook.past_due", next, l.Moment(cmp.Or(s.GraceEnd, s.PeriodEnd)))
 	case s.Ending:
 		return l.T("outlook.ending", l.Moment(s.PeriodEnd))
+	case s.PeriodEnd.Before(l.Now):
+		return l.T("outlook.due", next, l.Moment(s.PeriodEnd))
 	}
 	return l.T("outlook.renews", next, l.Moment(s.PeriodEnd))
 }

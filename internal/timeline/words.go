@@ -36,6 +36,9 @@ func title(l i18n.Locale, o *order.Order, e order.Event) string {
 	case order.PaymentMismatch:
 		return l.T(key, l.T("mismatch."+d.Mismatch))
 	case order.PaymentRefundedOutside, order.PaymentAttached, order.RefundStarted, order.RefundConfirmed, order.RefundRefused, order.RefundGivenUp:
+		if e.Kind == order.RefundRefused && o.ServiceID != "" {
+			key += "_unsent"
+		}
 		return l.T(key, d.Money.String())
 	case order.DeliveryDone, order.DeliveryAttempted, order.DeliveryWithdrawn:
 		if d.Delivery == order.Resource && e.Kind != order.DeliveryWithdrawn {
