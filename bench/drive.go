@@ -10,23 +10,31 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"paydesk/internal/postgres"
+	"paydesk/internal/rig"
 )
 
 // work is one kind of request, written out by hand: the driver shares the cores with what it measures.
 type work struct {
-	name    string
-	request func(i int) string
-	// follow makes the request for a redirect's target.
-	follow func(path string) string
+	name string
+	// request is the ith, by one of the clients. A redirect is followed.
+	request func(client, i int) string
 	// marker must be in every reply.
 	marker string
-	// sql is the main statement behind the request, if it has one.
-	sql func() string
+	// script is the same work for pgbench, if there is one.
+	script string
+}
+
+func get(path, header string) string {
+	return "GET " + path + " HTTP/1.1\r\nHost: bench\r\n" + header + "\r\n\r\n"
+}
+
+func send(method, path, header, body string) string {
+	return fmt.Sprintf("%s %s HTTP/1.1\r\nHost: bench\r\n%s\r\nContent-Length: %d\r\n\r\n%s", method, path, header, len(body), body)
 }
 
 type timings struct {
@@ -35,13 +43,13 @@ type timings struct {
 }
 
 // repeat calls each client's function count times in all, or for the length of a pass if count is 0.
-func repeat(clients, count int, newClient func() func(i int)) (all timings) {
+func repeat(clients, count int, newClient func(client int) func(i int)) (all timings) {
 	var group sync.WaitGroup
 	var mutex sync.Mutex
 	var next atomic.Int64
 	var failure atomic.Value
 	started := time.Now()
-	for range clients {
+	for client := range clients {
 		group.Go(func() {
 			// A panic here would skip main's clean-up, and leave the server running.
 			defer func() {
@@ -49,7 +57,7 @@ func repeat(clients, count int, newClient func() func(i int)) (all timings) {
 					failure.Store(fmt.Sprint(problem))
 				}
 			}()
-			call := newClient()
+			call := newClient(client)
 			var mine []time.Duration
 			for i := int(next.Add(1) - 1); i < count || (count == 0 && time.Since(started).Seconds() < float64(*seconds)); i = int(next.Add(1) - 1) {
 				before := time.Now()
@@ -70,48 +78,59 @@ func repeat(clients, count int, newClient func() func(i int)) (all timings) {
 	return all
 }
 
-func (w work) overHTTP(ctx context.Context, address string, clients, count int) timings {
+// run sends as fast as the replies come.
+func (w work) run(ctx context.Context, site *rig.Rig, clients, count int) timings {
 	ctx, done := context.WithCancel(ctx)
 	defer done()
-	return repeat(clients, count, func() func(int) {
-		conn := must(new(net.Dialer).DialContext(ctx, "tcp", address))
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
-		replies, body := bufio.NewReaderSize(conn, 64<<10), new(bytes.Buffer)
-		send := func(request string) (status int, location string) {
-			must(io.WriteString(conn, request))
-			reply, err := http.ReadResponse(replies, nil)
-			ok(err)
-			body.Reset()
-			must(body.ReadFrom(reply.Body))
-			ok(reply.Body.Close())
-			return reply.StatusCode, reply.Header.Get("Location")
-		}
-		return func(i int) {
-			status, location := send(w.request(i))
-			if w.follow != nil {
-				status, _ = send(w.follow(location))
-			}
-			if status != http.StatusOK || !bytes.Contains(body.Bytes(), []byte(w.marker)) {
-				log.Panicf("%s: status %d: %.300s", w.name, status, body)
-			}
-		}
-	})
+	return repeat(clients, count, func(client int) func(int) { return w.connect(ctx, site, client) })
 }
 
-func (w work) overSQL(ctx context.Context, db *postgres.DB) float64 {
-	if w.sql == nil {
-		return 0
+// paced sends at a steady rate, and times each request from when it was due.
+func (w work) paced(ctx context.Context, site *rig.Rig, clients, count, perSecond int, start time.Time) timings {
+	ctx, done := context.WithCancel(ctx)
+	defer done()
+	late := make([]time.Duration, count)
+	all := repeat(clients, count, func(client int) func(int) {
+		call := w.connect(ctx, site, client)
+		return func(i int) {
+			due := start.Add(time.Duration(i) * time.Second / time.Duration(perSecond))
+			time.Sleep(time.Until(due))
+			call(i)
+			late[i] = time.Since(due)
+		}
+	})
+	all.each = slices.Sorted(slices.Values(late))
+	return all
+}
+
+func (w work) connect(ctx context.Context, site *rig.Rig, client int) func(i int) {
+	conn := must(new(net.Dialer).DialContext(ctx, "tcp", strings.TrimPrefix(site.URL, "http://")))
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	replies, body, marker := bufio.NewReaderSize(conn, 64<<10), new(bytes.Buffer), []byte(w.marker)
+	exchange := func(request string) (status int, location string) {
+		must(io.WriteString(conn, request))
+		reply, err := http.ReadResponse(replies, nil)
+		ok(err)
+		body.Reset()
+		must(body.ReadFrom(reply.Body))
+		ok(reply.Body.Close())
+		return reply.StatusCode, reply.Header.Get("Location")
 	}
-	return repeat(16, 0, func() func(int) { return func(int) { must(db.ExecContext(ctx, w.sql())) } }).rate()
+	return func(i int) {
+		request := w.request(client, i)
+		status, location := exchange(request)
+		if strings.HasPrefix(location, "/") {
+			status, _ = exchange(get(location, strings.Split(request, "\r\n")[2]))
+		}
+		if (status != http.StatusOK && status != http.StatusCreated) || !bytes.Contains(body.Bytes(), marker) {
+			log.Panicf("%s: status %d, and no %q: %.300s", w.name, status, w.marker, body)
+		}
+	}
 }
 
 func (t timings) rate() float64 { return float64(len(t.each)) / t.elapsed.Seconds() }
 
-func (t timings) print(table io.Writer, name string, clients int, sqlRate float64) {
-	percentile := func(p int) float64 { return float64(t.each[len(t.each)*p/100].Microseconds()) / 1000 }
-	beside := "\t\t"
-	if sqlRate > 0 {
-		beside = fmt.Sprintf("%.0f\t%.0f%%\t", sqlRate, 100*t.rate()/sqlRate)
-	}
-	_, _ = fmt.Fprintf(table, "%s\t%d\t%.0f\t%.1f\t%.1f\t%s\n", name, clients, t.rate(), percentile(50), percentile(99), beside)
+// percentile is in milliseconds.
+func (t timings) percentile(p int) float64 {
+	return float64(t.each[len(t.each)*p/100].Microseconds()) / 1000
 }

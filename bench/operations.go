@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"log"
 	"math/rand/v2"
-	"net"
-	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
@@ -19,7 +18,6 @@ import (
 	"paydesk/internal/keys"
 	"paydesk/internal/money"
 	"paydesk/internal/order"
-	"paydesk/internal/postgres"
 	"paydesk/internal/rig"
 	"paydesk/internal/sandbox"
 	"paydesk/internal/staff"
@@ -27,25 +25,17 @@ import (
 
 const stuckOrders = 3000
 
-func sandboxAt(ctx context.Context, world sandbox.World) (gateway string) {
-	listener := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	go func() { _ = (&http.Server{Handler: world.Routes(), ReadHeaderTimeout: time.Minute}).Serve(listener) }()
-	return "http://" + listener.Addr().String() + "/gateway.do"
-}
-
 // leadsDay imports a day of paid orders and some that are stuck, reconciles the day's bill, and repairs the stuck ones.
-func leadsDay(ctx context.Context, db *postgres.DB, dir, databaseURL string, sandboxKeys sandbox.Keys) {
-	world := sandbox.New(sandboxKeys, time.Now)
-	world.SetFaults(sandbox.Faults{Drop: true})
-	settings := install(ctx, dir, databaseURL, sandboxAt(ctx, world), sandboxKeys)
+func (b bench) leadsDay(ctx context.Context) {
+	db, dir, world := b.db, b.dir, b.world
 	_, _, err := catalog.Put(ctx, db, authz.Operator, order.Product{SKU: "pack", Name: "积分包", Amount: money.Amount{Minor: 990, Currency: "CNY"}, Grants: order.Grants{Credits: 100}})
 	ok(err)
 	writeFiles(dir, world.Alipay)
-	timeCommands(ctx, dir, settings, "import --deliver orders.csv", "import --deliver orders.csv", "reconcile --provider alipay bill.zip")
+	b.timeCommands(ctx, "import --deliver orders.csv", "import --deliver orders.csv", "reconcile --provider alipay bill.zip")
 	// As if their timers had given up, so that only the run repairs them.
 	must(db.Long.ExecContext(ctx, `UPDATE payments SET next_query_at = now() + '1 day' WHERE state = 'processing'; UPDATE orders SET due_at = now() + '1 day' WHERE state = 'paying'`))
-	repair(ctx, db, dir, settings, world.Alipay)
-	timeCommands(ctx, dir, settings, "check")
+	b.repair(ctx)
+	b.timeCommands(ctx, "check")
 }
 
 // writeFiles makes the order file, and a bill that lacks 100 of its orders.
@@ -68,8 +58,9 @@ func writeFiles(dir string, alipay *sandbox.Alipay) {
 	ok(os.WriteFile(filepath.Join(dir, "bill.zip"), sandbox.Zipped(bill.Text()), 0o600))
 }
 
-func repair(ctx context.Context, db *postgres.DB, dir string, settings []string, alipay *sandbox.Alipay) {
-	site, server := serve(ctx, dir, settings)
+func (b bench) repair(ctx context.Context) {
+	db, alipay := b.db, b.world.Alipay
+	site, server := b.serve(ctx)
 	defer func() { stop(server) }()
 	var leads []rig.Person
 	for _, email := range []string{"lead@example.com", "lead2@example.com"} {
@@ -78,17 +69,12 @@ func repair(ctx context.Context, db *postgres.DB, dir string, settings []string,
 	}
 	timePages := func(paths ...string) {
 		for _, path := range paths {
-			cookie := leads[0].Jar.Cookies(must(http.NewRequestWithContext(ctx, http.MethodGet, site.URL, nil)).URL)[0]
-			page := work{name: path, marker: "</html>", request: func(int) string {
-				return "GET " + path + " HTTP/1.1\r\nHost: bench\r\nCookie: " + cookie.String() + "\r\n\r\n"
-			}}
-			fmt.Printf("%6.1f ms  %s\n", page.overHTTP(ctx, site.URL[len("http://"):], 1, 21).each[10].Seconds()*1000, path)
+			cookie := leads[0].Jar.Cookies(must(url.Parse(site.URL)))[0]
+			page := work{name: path, marker: "</html>", request: func(int, int) string { return get(path, "Cookie: "+cookie.String()) }}
+			fmt.Printf("%6.1f ms at p95  %s\n", page.run(ctx, site, 1, samples).percentile(95), path)
 		}
 	}
-	count := func(query string) (n int) {
-		ok(db.Read(ctx, &n, "SELECT to_json(count(*)) FROM "+query))
-		return n
-	}
+	count := func(from string) int { return count(ctx, db, from) }
 	var mutex sync.Mutex
 	var calls []time.Time
 	alipay.SetHook(func(string, string) string {
@@ -108,7 +94,7 @@ func repair(ctx context.Context, db *postgres.DB, dir string, settings []string,
 		if !killed && count("ledger") >= stuckOrders/2 {
 			ok(server.Process.Kill())
 			_, killed = server.Wait(), true
-			site, server = serve(ctx, dir, settings)
+			site, server = b.serve(ctx)
 		}
 		if time.Since(started) > 10*time.Minute {
 			log.Panic("the run did not end")

@@ -86,6 +86,7 @@ CREATE TABLE subscriptions (
   grace_end       timestamptz,
   ended_at        timestamptz,
   covered_until   timestamptz,
+  case_until      timestamptz,
   listed_until    timestamptz,
   known_at        timestamptz,
   claimed_until   timestamptz,

@@ -156,9 +156,10 @@ CREATE FUNCTION read_balance(wanted text, moment timestamptz) RETURNS json LANGU
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
   RETURN (SELECT to_json(b) FROM (SELECT *, (SELECT max(grace_end) FROM (
-      -- A renewal that is due, and not heard of yet, has the same grace as one that has failed.
-      SELECT coalesce(grace_end, period_end + grace_days * interval '24 hours') AS grace_end FROM subscriptions
-      WHERE user_id = wanted AND (state = 'past_due' OR (state = 'active' AND NOT ending AND period_end <= moment))) s WHERE grace_end > moment) AS grace_until
+      -- A renewal that is due has the same grace as one that has failed. One that is paid, and not booked yet, has its period.
+      SELECT CASE WHEN state = 'past_due' THEN grace_end WHEN period_end > coalesce(covered_until, '-infinity') AND period_end > moment THEN period_end
+        WHEN NOT ending AND period_end <= moment THEN period_end + grace_days * interval '24 hours' END AS grace_end
+      FROM subscriptions WHERE user_id = wanted AND state IN ('active', 'past_due')) s WHERE grace_end > moment) AS grace_until
     FROM accounts, held_by(wanted, moment), daily_limit_of(wanted) WHERE user_id = wanted) b);
 END $$;
 

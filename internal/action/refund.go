@@ -125,7 +125,11 @@ func (s subject) takeable(credits int64, days int) (int64, int) {
 	if s.Order == nil {
 		return 0, 0
 	}
-	daysLeft := max(0, int(math.Ceil(s.standing.MemberUntil.Sub(s.now).Hours()/24)))
+	until := s.standing.MemberUntil
+	if own := s.PaidAt.AddDate(0, 0, s.MembershipDays); s.SubscriptionNo != "" && own.Before(until) {
+		until = own // The days after that were bought by another charge.
+	}
+	daysLeft := max(0, int(math.Ceil(until.Sub(s.now).Hours()/24)))
 	return min(credits, s.standing.Credits, s.Credits-s.standing.TakenCredits), min(days, daysLeft, s.MembershipDays-s.standing.TakenDays)
 }
 

@@ -83,7 +83,6 @@ func (s *Service) Bill(ctx context.Context, actor string, n NewBill) (r Receipt,
 		return r, err
 	}
 	err = s.DB.InTx(ctx, func(tx *postgres.Tx) (err error) {
-		tx.Lock("bills for " + n.binding())
 		if r.Order, err = earlier(ctx, tx, n); r.Order != nil || err != nil {
 			return err
 		}
@@ -106,7 +105,7 @@ func (s *Service) Bill(ctx context.Context, actor string, n NewBill) (r Receipt,
 
 // earlier finds the bill that this call repeats, or gives nil.
 func earlier(ctx context.Context, tx *postgres.Tx, n NewBill) (*order.Order, error) {
-	bills, err := unserved(ctx, tx, n.Request)
+	bills, err := lockUnserved(ctx, tx, n.Request)
 	if err != nil {
 		return nil, err
 	}
@@ -114,11 +113,10 @@ func earlier(ctx context.Context, tx *postgres.Tx, n NewBill) (*order.Order, err
 		return nil, fault.New(fault.Conflict, "payment_unsettled", bills[i].No)
 	}
 	payable := func(o *order.Order) bool { return o.LivePayment() != nil && o.WantsMoney(tx.Now) }
-	if n.OrderNo == "" {
-		if i := slices.IndexFunc(bills, payable); i >= 0 {
-			return bills[i], nil
-		}
-		return nil, nil
+	if i := slices.IndexFunc(bills, payable); i >= 0 && cmp.Or(n.OrderNo, bills[i].No) == bills[i].No {
+		return bills[i], nil
+	} else if i >= 0 {
+		return nil, fault.New(fault.Conflict, "bill_open", bills[i].No)
 	}
 	switch o, err := orderdb.ByNo(ctx, tx, n.OrderNo); {
 	case fault.Is(err, fault.NotFound):
@@ -127,10 +125,8 @@ func earlier(ctx context.Context, tx *postgres.Tx, n NewBill) (*order.Order, err
 		return nil, err
 	case o.RequestHash != n.binding():
 		return nil, fault.New(fault.Conflict, "order_differs", o.No)
-	case !payable(o):
-		return nil, fault.New(fault.Conflict, "bill_over", o.No)
 	default:
-		return o, nil
+		return nil, fault.New(fault.Conflict, "bill_over", o.No)
 	}
 }
 
@@ -141,9 +137,10 @@ func mayBePaid(o *order.Order) bool {
 	return (p != nil && !dismissed) || o.State == order.Review || o.Uncollected()
 }
 
-// unserved lists the request's newest bills whose resource has not been collected. One in doubt stops new ones, so it stays among them.
-func unserved(ctx context.Context, db postgres.Reader, r Request) (bills []*order.Order, err error) {
-	err = db.Read(ctx, &bills, `SELECT to_json(ARRAY(SELECT read_order(id) FROM (SELECT id FROM orders WHERE service_id <> '' AND request_hash = ? ORDER BY id DESC LIMIT 20) o
+// lockUnserved lists the request's newest bills whose resource has not been collected. One in doubt stops new ones, so it stays among them.
+func lockUnserved(ctx context.Context, tx *postgres.Tx, r Request) (bills []*order.Order, err error) {
+	tx.Lock("bills for " + r.binding())
+	err = tx.Read(ctx, &bills, `SELECT to_json(ARRAY(SELECT read_order(id) FROM (SELECT id FROM orders WHERE service_id <> '' AND request_hash = ? ORDER BY id DESC LIMIT 20) o
 		WHERE NOT EXISTS (SELECT FROM deliveries WHERE order_id = o.id AND collected_at IS NOT NULL OFFSET 0)))`, r.binding())
 	return bills, err
 }

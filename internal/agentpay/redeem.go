@@ -79,45 +79,76 @@ func (s *Service) paidBy(ctx context.Context, biller provider.Biller, proof prov
 
 // verify asks the provider, and gives the order that the proof has paid for.
 func (s *Service) verify(ctx context.Context, biller provider.Biller, actor string, r Request, proof provider.Proof) (o *order.Order, err error) {
-	bills, err := unserved(ctx, s.DB, r)
+	// From here on, a caller that hangs up must not lose the answer.
+	ctx = context.WithoutCancel(ctx)
+	kept, err := s.keep(ctx, actor, r, proof)
 	if err != nil {
+		// A call with the same proof may have overtaken this one.
+		if o, again := s.paidBy(ctx, biller, proof); o != nil || again != nil {
+			return o, again
+		}
 		return nil, err
 	}
-	// Only a good proof names its bill. Any other answer is put to the bill that holds this proof, or else the newest.
-	bills = slices.DeleteFunc(bills, func(o *order.Order) bool { return o.Received().Minor > 0 })
-	holder := slices.IndexFunc(bills, func(o *order.Order) bool { return o.Payments[0].Proof == proof.Secret })
 	e, askedAt := order.Evidence{Signal: order.SaysUnknown, Provider: biller.Name()}, s.DB.Now()
-	// A caller that hangs up must not lose the answer.
-	ctx = context.WithoutCancel(ctx)
 	if held := s.Gate.Call(ctx, biller.Name(), proof.TradeNo, func() bool {
-		e = biller.Verify(ctx, proof.Secret, holder >= 0)
+		e = biller.Verify(ctx, proof.Secret, kept.again)
 		return e.Reached
 	}); held != nil {
 		e.Problem = held.Error()
 	}
 	e.Source, e.Actor, e.AskedAt, e.Proof = order.FromProof, actor, askedAt, proof.Secret
 	if e.Signal == order.SaysPaid {
-		return s.record(ctx, e)
+		o, err = s.record(ctx, biller, e)
+	} else if o, err = s.paidBy(ctx, biller, proof); o == nil && err == nil {
+		err = refusalFor(e)
 	}
-	// A call with the same proof may have overtaken this one, and used it up.
-	if o, err = s.paidBy(ctx, biller, proof); o != nil || err != nil {
+	if e.PaymentNo == kept.paymentNo || (e.Signal != order.SaysPaid && o != nil) {
 		return o, err
 	}
-	refusal := refusalFor(e)
-	if len(bills) == 0 {
-		return nil, refusal
+	// The proof has not paid the bill that keeps it. It may be of an older one, so not even "closed" ends this one.
+	if e.Signal != order.SaysUnknown && (e.Signal != order.SaysClosed || !kept.alone) {
+		e = order.Evidence{Signal: order.SaysNotFound, Source: e.Source, Actor: actor, AskedAt: askedAt, Provider: e.Provider, Account: e.Account, Proof: e.Proof, Code: e.Code, Digest: e.Digest}
 	}
-	switch e.PaymentNo = bills[max(0, holder)].Payments[0].No; e.Signal {
-	case order.SaysUnknown:
-		e.Signal = order.Present
-	case order.SaysDeclined:
-		e.Signal = order.SaysNotFound
-	}
-	return nil, cmp.Or(s.DB.InTx(ctx, func(tx *postgres.Tx) error {
+	e.PaymentNo = kept.paymentNo
+	return o, cmp.Or(s.DB.InTx(ctx, func(tx *postgres.Tx) error {
 		_, _, err := s.Transitions.Weigh(ctx, tx, e)
 		return err
-	}), refusal)
+	}), err)
 }
+
+// keeper is the payment that stands for a proof until the provider has named its bill.
+type keeper struct {
+	paymentNo string
+	// again is set if it held the proof already, and alone if the request has no other unpaid bill.
+	again, alone bool
+}
+
+// keep stores a proof on the request's newest bill before the call that may use it up, so that the timers take over
+// if the answer is lost. A request has one such proof at a time, until that one has become a case.
+func (s *Service) keep(ctx context.Context, actor string, r Request, proof provider.Proof) (k keeper, err error) {
+	err = s.DB.InTx(ctx, func(tx *postgres.Tx) error {
+		bills, err := lockUnserved(ctx, tx, r)
+		if bills = slices.DeleteFunc(bills, func(o *order.Order) bool { return o.Received().Minor > 0 && !o.Uncollected() }); err != nil || len(bills) == 0 {
+			return cmp.Or(err, error(fault.New(fault.Conflict, "proof_mismatch")))
+		}
+		k = keeper{paymentNo: bills[0].Payments[0].No, alone: len(bills) == 1}
+		for _, o := range bills {
+			switch p := o.Unverified(); {
+			case p == nil:
+			case p.Proof == proof.Secret:
+				k.paymentNo, k.again = p.No, true
+				return nil
+			case p.Unknowns < order.OverdueAfter:
+				return errUnknown
+			}
+		}
+		_, _, err = s.Transitions.Weigh(ctx, tx, order.Evidence{Signal: order.Present, Source: order.FromMerchant, Actor: actor, PaymentNo: k.paymentNo, Proof: proof.Secret})
+		return err
+	})
+	return k, err
+}
+
+var errUnknown = fault.New(fault.Unavailable, "proof_unknown")
 
 func refusalFor(e order.Evidence) error {
 	switch e.Signal {
@@ -126,11 +157,11 @@ func refusalFor(e order.Evidence) error {
 	case order.SaysDeclined:
 		return fault.Field("payment_proof", "proof_refused", e.Code)
 	}
-	return fault.New(fault.Unavailable, "proof_unknown")
+	return errUnknown
 }
 
 // record books a verified payment on the bill that it names, whichever request it was shown for.
-func (s *Service) record(ctx context.Context, e order.Evidence) (o *order.Order, err error) {
+func (s *Service) record(ctx context.Context, biller provider.Biller, e order.Evidence) (o *order.Order, err error) {
 	err = s.DB.InTx(ctx, func(tx *postgres.Tx) error {
 		cases.LockTrade(tx, e.TradeNo)
 		known, err := orderdb.PaymentOfTrade(ctx, tx, e.Provider, e.TradeNo)
@@ -138,7 +169,12 @@ func (s *Service) record(ctx context.Context, e order.Evidence) (o *order.Order,
 			return err
 		}
 		if chain, err := orderdb.LockByPayment(ctx, tx, e.PaymentNo); err == nil {
-			e.Reference = cmp.Or(chain.Order.Payment(e.PaymentNo).Reference, e.Reference)
+			p := chain.Order.Payment(e.PaymentNo)
+			e.Reference = cmp.Or(p.Reference, e.Reference)
+			// The bill may keep a proof of another trade, whose case must not end with it.
+			if other := biller.TradeOf(p.Proof); other != "" && other != e.TradeNo {
+				cases.OpenAlone(tx, order.Case{Kind: order.CaseUnmatched, UserID: chain.Order.UserID, Provider: p.Provider, Account: p.Account, TradeNo: other, PaymentNo: other, Amount: chain.Order.Amount})
+			}
 		}
 		o, _, err = s.Transitions.Weigh(ctx, tx, e)
 		return err

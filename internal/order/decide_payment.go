@@ -196,7 +196,7 @@ func (d *decider) mismatched() {
 	taken := d.e.Signal == SaysPaid && d.Mismatch == "amount" && p.No != o.PaidBy && o.refunds(p, RefundSucceeded)+o.Returning(p) == 0
 	if taken {
 		d.succeed()
-		p.Amount, p.TradeNo = d.e.Amount.Minor, d.e.TradeNo
+		p.Amount, p.TradeNo, p.Reference = d.e.Amount.Minor, d.e.TradeNo, cmp.Or(p.Reference, d.e.Reference)
 	}
 	if o.Closable() || o.Reason == PaidLate || (taken && o.State == Closed) {
 		d.review(Mismatched)

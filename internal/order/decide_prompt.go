@@ -30,7 +30,7 @@ func (d *decider) prompted() {
 	case d.e.Signal == Return && p.Live() && p.ReturnedAt.IsZero():
 		d.Event, p.ReturnedAt = BuyerReturned, d.now
 	case d.e.Signal == Present && p.Mute() && p.State != PaymentSucceeded:
-		d.Event, p.Proof, at = BuyerPresented, d.e.Proof, at.Add(hintGap)
+		d.Event, p.Proof, at = BuyerPresented, d.e.Proof, at.Add(SendSettles)
 	case d.e.Signal == Abandon && p.Stoppable():
 		d.Event, p.Abandoned = BuyerAbandoned, true
 	case (d.e.Signal == Return || d.e.Signal == Check) && p.Live() && p.HintedAt.IsZero() && d.now.Sub(later(d.o.LastQueryAt, p.CreatedAt)) >= checkGap:

@@ -66,7 +66,7 @@ const (
 	Check  Signal = "check"
 	// Abandon is the buyer asking for the live payment to be stopped.
 	Abandon Signal = "abandon"
-	// Present is the buyer handing over a proof that could not be verified at once.
+	// Present is the buyer handing over a proof. The timer verifies it, unless the call that follows gets a definite answer.
 	Present Signal = "present"
 	// Empty closes an order in review whose money has all gone back.
 	Empty Signal = "empty"

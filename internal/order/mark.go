@@ -40,7 +40,7 @@ func (d Decision) Mark(o *Order, e Evidence) Mark {
 		return MarkNoticed
 	case e.Signal == SaysUnknown && e.HeldBack:
 		return ""
-	case e.Signal == SaysUnknown && (e.Source == FromQuery || e.Source == FromStart):
+	case e.Signal == SaysUnknown && (e.Source == FromQuery || e.Source == FromStart || e.Source == FromProof):
 		return MarkQueryFailed
 	case e.Source == FromQuery && e.Signal != SaysUnsent:
 		return MarkAnswered

@@ -15,6 +15,8 @@ type Biller interface {
 	Bill(o *order.Order, p *order.Payment) (string, error)
 	// ReadProof reads a Payment-Proof header. Its error is an Invalid fault.
 	ReadProof(header string) (Proof, error)
+	// TradeOf is the trade that a proof's secret names; empty for none.
+	TradeOf(secret string) string
 	// Verify says paid, of the payment that the proof is for. Otherwise it names no payment, and says not found (no money has
 	// come), closed, declined (the proof is no good) or unknown. again is set if an earlier call may have used the proof up.
 	Verify(ctx context.Context, proof string, again bool) order.Evidence

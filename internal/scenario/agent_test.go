@@ -52,7 +52,7 @@ func TestAnAgentPaysOnceAndIsServedOnce(t *testing.T) {
 	no, redeem := w.agentPays(wanted)
 	agent.sees("/orders/"+no, "No payment is known")
 	w.posts("/agent/proofs", strings.Replace(redeem, "q=1", "q=2", 1), 409, "proof_mismatch")
-	w.posts("/agent/bills", "{"+wanted+"}", 409, "payment_unsettled")
+	w.posts("/agent/bills", `{"order_no":"second",`+wanted+"}", 409, "bill_open")
 
 	var served atomic.Int64
 	var winner atomic.Value
@@ -71,7 +71,7 @@ func TestAnAgentPaysOnceAndIsServedOnce(t *testing.T) {
 	w.posts("/agent/proofs", redeem, 409, "proof_used")
 	w.pass(time.Hour)
 	w.is(no, "paid succeeded resource:delivered")
-	equal(w, "calls", fmt.Sprint(w.Alipay.Calls(verify), w.Alipay.Calls(confirm), w.Alipay.Calls(query)), "1 1 0")
+	equal(w, "calls", fmt.Sprint(w.Alipay.Calls(confirm), w.Alipay.Calls(query)), "1 0")
 	agent.sees("/orders/"+no, "Paid by an agent and served", "Fulfillment confirmed", "documents no query")
 	w.posts("/agent/bills", "{"+wanted+"}", 201)
 }
@@ -153,7 +153,7 @@ func TestAProofUsedUpByALostReplyEndsInACase(t *testing.T) {
 	w.posts("/agent/proofs", redeem, 503)
 	w.Alipay.SetFaults(sandbox.Faults{})
 	w.posts("/agent/proofs", redeem, 503)
-	w.posts("/agent/proofs", fmt.Sprintf(`{%s,"payment_proof":%q}`, wanted, sandbox.ProofHeader("1", "guess")), 400)
+	w.posts("/agent/proofs", fmt.Sprintf(`{%s,"payment_proof":%q}`, wanted, sandbox.ProofHeader("1", "guess")), 503)
 	w.pass(time.Hour)
 	w.is(no, "review unknown case:outcome_overdue")
 	w.staff("lead").approve(w.staff("agent").onCase(w.openCase("outcome_overdue"), "dismiss"))
@@ -163,11 +163,12 @@ func TestAProofUsedUpByALostReplyEndsInACase(t *testing.T) {
 func TestAnUnverifiedProofFindsItsOwnBill(t *testing.T) {
 	w := newAgentWorld(t)
 	paid, redeem := w.agentPays(wanted)
+	w.pass(time.Hour)
 	w.posts("/agent/bills", `{"order_no":"newer",`+wanted+"}", 201)
 	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
 	w.posts("/agent/proofs", redeem, 503)
 	w.Alipay.SetFaults(sandbox.Faults{})
-	w.pass(5 * time.Second)
+	w.pass(20 * time.Second)
 	w.posts("/agent/proofs", redeem, 201)
 	w.pass(time.Hour)
 	w.is(paid, "paid succeeded resource:delivered")
@@ -187,4 +188,17 @@ func TestAnAgentsPaymentIsRefundedByHand(t *testing.T) {
 	equal(w, "refunds sent", w.Alipay.Calls("alipay.trade.refund"), 0)
 	lead.approve(agent.onCase(w.openCase("refund_failed"), "dismiss"))
 	w.is(no, "paid succeeded resource:delivered")
+}
+
+func TestAProofVerifiedJustBeforeACrashIsNotBilledAgain(t *testing.T) {
+	w := newAgentWorld(t)
+	no, redeem := w.agentPays(wanted)
+	w.Alipay.SetHook(func(string, string) string { w.proxy.CutAt("lock_name"); return "" })
+	w.posts("/agent/proofs", redeem, 500)
+	w.Alipay.SetHook(nil)
+	w.proxy.CutAt("")
+	w.posts("/agent/proofs", redeem, 503)
+	w.pass(time.Hour)
+	w.is(no, "review unknown case:outcome_overdue")
+	w.posts("/agent/bills", "{"+wanted+"}", 409, "payment_unsettled")
 }

@@ -330,3 +330,42 @@ func TestABillFindsAChargeFirst(t *testing.T) {
 	w.pass(3 * 24 * time.Hour)
 	w.stands(sub, "active 60d paid:9900 paid:9900")
 }
+
+func TestAMissedChargeStaysInItsCase(t *testing.T) {
+	w := newWorld(t)
+	w.answerCalls("alipay.trade.subscription.payment.query", `{"code":"40006"}`)
+	sub := w.subscribed("u1")
+	w.skip(month)
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.move(sub, sandbox.Renew)
+	w.Alipay.SetFaults(sandbox.Faults{})
+	w.pass(time.Hour)
+	w.answers(http.MethodGet, "/users/u1/balance", "", 200, `"member":true`)
+	w.skip(month)
+	w.move(sub, sandbox.Renew)
+	w.posts("/subscriptions/"+sub.No+"/cancel", `{"when":"now"}`, 200)
+	w.pass(48 * time.Hour)
+	w.stands(sub, "cancelled 60d paid:9900 paid:9900 subscription_unconfirmed")
+}
+
+func TestRefundingAnOldPeriodKeepsTheCurrentOne(t *testing.T) {
+	w := newWorld(t)
+	sub := w.subscribed("u1")
+	first := w.lastCharge(sub)
+	w.skip(month)
+	w.move(sub, sandbox.Renew)
+	w.staff("lead").approve(w.staff("agent").askRefund(first, "99.00"))
+	w.pass(time.Minute)
+	w.stands(sub, "active 60d paid:9900 paid:9900")
+	equal(w, "refunded", w.refundedAtAlipay(sub), 9900)
+}
+
+func TestACancellationThatWasUndoneUnheardIsMadeAgain(t *testing.T) {
+	w := newWorld(t)
+	sub := w.subscribed("u1")
+	w.move(sub, sandbox.Unsubscribe)
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.move(sub, sandbox.Resume)
+	w.posts("/subscriptions/"+sub.No+"/cancel", "", 200)
+	equal(w, "ending at Alipay", w.Alipay.Subscription(sub.ID()).Ending, true)
+}

@@ -35,10 +35,12 @@ func (s *Subscription) Ends(when When) bool {
 }
 
 func (s *Subscription) askToEnd(tx *postgres.Tx, when When, source order.Source, actor string) {
-	if s.Ends(when) {
-		return
+	if !s.Ends(when) {
+		s.tell(tx, order.Event{Kind: order.SubscriptionCancelAsked, Source: source, Actor: actor, Detail: order.Detail{When: string(when)}})
 	}
-	s.Wanted, s.DueAt = when, tx.Now
-	s.lapse(tx.Now)
-	s.tell(tx, order.Event{Kind: order.SubscriptionCancelAsked, Source: source, Actor: actor, Detail: order.Detail{When: string(when)}})
+	// Even one that is booked to end is asked about: the buyer may have undone that since.
+	if !s.Over() && s.Wanted != Now {
+		s.Wanted, s.DueAt = when, tx.Now
+		s.lapse(tx.Now)
+	}
 }

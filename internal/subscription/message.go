@@ -1,6 +1,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -55,7 +56,7 @@ func (s *Service) hear(ctx context.Context, tx *postgres.Tx, sub *Subscription, 
 		if m.Charges != nil {
 			e.Receipt = "" // The inbox has the charge's own.
 		}
-		if paid := m.Charges != nil && (!m.Charges[0].ForChange || sub.coveredBy(m.Charges[0])); (m.Free || paid) && m.PeriodEnd.After(sub.CoveredUntil) {
+		if paid := m.Charges != nil && (!m.Charges[0].ForChange || sub.coveredBy(m.Charges[0])); (m.Free || paid) && sub.follows(m.Standing) {
 			sub.CoveredUntil = m.PeriodEnd
 		}
 		sub.tell(tx, e)
@@ -65,12 +66,19 @@ func (s *Service) hear(ctx context.Context, tx *postgres.Tx, sub *Subscription, 
 	return err
 }
 
-// earliest keeps a provider's fast clock from making our next query look old.
-func earliest(theirs, ours time.Time) time.Time {
-	if theirs.After(ours) {
-		return ours
+// longestBreak is longer than any grace, and shorter than any period.
+const longestBreak = 6 * 24 * time.Hour
+
+// follows reports whether a period comes next after those that are covered, with none missed between.
+func (s *Subscription) follows(st provider.Standing) bool {
+	return st.PeriodEnd.After(s.CoveredUntil) && st.PeriodStart.Sub(cmp.Or(s.CoveredUntil, s.CreatedAt)) < longestBreak
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return b
 	}
-	return theirs
+	return a
 }
 
 // keepStray keeps a message about a subscription or charge that is not ours, or not yet, in a case.

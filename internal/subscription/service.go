@@ -60,7 +60,7 @@ func (s *Service) change(tx *postgres.Tx, sub *Subscription, work func() error) 
 }
 
 const changing = `sku, version, customer, plan, reference, state, ending, cancel_wanted, price, next_price, sign_url, app_url, awaited_refund, troubles,
-	sign_by, period_start, period_end, grace_end, ended_at, covered_until, listed_until, known_at, claimed_until, due_at`
+	sign_by, period_start, period_end, grace_end, ended_at, covered_until, case_until, listed_until, known_at, claimed_until, due_at`
 
 func save(tx *postgres.Tx, sub *Subscription) {
 	row := struct {

@@ -50,9 +50,11 @@ type Subscription struct {
 	GraceEnd    time.Time `json:"grace_end,omitzero"`
 	EndedAt     time.Time `json:"ended_at,omitzero"`
 
-	// CoveredUntil is the end of the newest period whose charge we have, and ListedUntil how far charges have been listed.
+	// CoveredUntil is the end of the newest period up to which we have every charge, and ListedUntil how far charges have been listed.
 	CoveredUntil time.Time `json:"covered_until,omitzero"`
 	ListedUntil  time.Time `json:"listed_until,omitzero"`
+	// CaseUntil is the end of the period that its newest case was opened in.
+	CaseUntil time.Time `json:"case_until,omitzero"`
 	// AwaitedRefund is a batch of refunds whose outcome is open.
 	AwaitedRefund string `json:"awaited_refund"`
 	// KnownAt is the time that the state speaks for. Older news does not change it.
@@ -109,13 +111,17 @@ func (s *Subscription) take(st provider.Standing, at time.Time) (changes []order
 	was := *s
 	s.State, s.Ending, s.NextPrice, s.GraceEnd, s.KnownAt = st.State, st.Ending && st.State.Running(), st.NextPrice, time.Time{}, at
 	s.Plan, s.Price = cmp.Or(st.Plan, s.Plan), cmp.Or(st.Price, s.Price)
-	if s.State.Running() {
-		s.PeriodStart, s.PeriodEnd, s.EndedAt = cmp.Or(st.PeriodStart, s.PeriodStart), cmp.Or(st.PeriodEnd, s.PeriodEnd), time.Time{}
-	} else {
+	switch s.EndedAt = (time.Time{}); s.State {
+	case provider.Active, provider.Trialing:
+		s.PeriodStart, s.PeriodEnd = cmp.Or(st.PeriodStart, s.PeriodStart), cmp.Or(st.PeriodEnd, s.PeriodEnd)
+	case provider.PastDue:
+		// Its dates may be those of the period that is unpaid.
+		s.PeriodStart, s.PeriodEnd, s.GraceEnd = cmp.Or(s.PeriodStart, st.PeriodStart), cmp.Or(s.PeriodEnd, st.PeriodEnd), st.GraceEnd
+	default:
 		s.EndedAt, s.NextPrice = at, 0
 	}
-	if s.State == provider.PastDue {
-		s.GraceEnd = st.GraceEnd
+	if s.State == provider.Trialing {
+		s.CoveredUntil = s.PeriodEnd
 	}
 	if s.State == provider.Cancelled || (s.Wanted == AtPeriodEnd && s.Ending) {
 		s.Wanted = ""

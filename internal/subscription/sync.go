@@ -22,6 +22,8 @@ const (
 	// overlap is how far back each list of charges starts, for those that the provider lists late.
 	overlap     = 24 * time.Hour
 	longestList = 30 * 24 * time.Hour
+	// cancelGap is the longest between two attempts to cancel, since a renewal may be near.
+	cancelGap = 30 * time.Minute
 )
 
 // ClaimDue leases the subscriptions that are due to be asked about.
@@ -45,6 +47,8 @@ type findings struct {
 	finished string
 	// unknown is why there is no standing. A failure to cancel or to list matters only if it leaves something open.
 	unknown, aside error
+	// overtaken is set if a message or a cancellation came meanwhile.
+	overtaken bool
 }
 
 // Sync asks the provider where a subscription stands and what it has charged, and makes a cancellation that is
@@ -54,7 +58,7 @@ func (s *Service) Sync(ctx context.Context, no, actor string) (*Subscription, er
 	if err != nil {
 		return nil, err
 	}
-	f := s.inquire(ctx, sub)
+	f, wasDue := s.inquire(ctx, sub), sub.DueAt
 	return s.locked(ctx, no, func(tx *postgres.Tx, sub *Subscription) error {
 		if errors.Is(f.unknown, gate.ErrOpen) || errors.Is(f.unknown, gate.ErrBusy) {
 			sub.Troubles, sub.DueAt = max(1, sub.Troubles), order.AfterOutage(no, tx.Now)
@@ -76,6 +80,10 @@ func (s *Service) Sync(ctx context.Context, no, actor string) (*Subscription, er
 		if err != nil {
 			return err
 		}
+		if err := sub.heedDismissal(ctx, tx); err != nil {
+			return err
+		}
+		f.overtaken = !sub.DueAt.Equal(wasDue) && !sub.DueAt.IsZero() && !sub.DueAt.After(tx.Now)
 		trouble := sub.trouble(f, waits)
 		if trouble == nil && actor != "" && changes == nil {
 			sub.tell(tx, order.Event{Kind: order.SubscriptionChecked, Source: order.FromQuery, Actor: actor})
@@ -160,14 +168,28 @@ func (s *Service) findRefund(ctx context.Context, sub *Subscription, f *findings
 	})
 }
 
+// heedDismissal lets go of the period and the refund that a dismissed case was about, so that the next trouble has its own.
+func (s *Subscription) heedDismissal(ctx context.Context, tx *postgres.Tx) (err error) {
+	open := true
+	if s.Troubles >= caseAfter {
+		err = tx.Read(ctx, &open, "SELECT to_json(EXISTS (SELECT FROM cases WHERE trade_no = ? AND order_id IS NULL AND closed_at IS NULL))", s.No)
+	}
+	if !open {
+		s.Troubles, s.CoveredUntil, s.AwaitedRefund = 0, cmp.Or(s.CaseUntil, s.CoveredUntil), ""
+	}
+	return err
+}
+
 // trouble says what a round of calls has left unexplained, or is nil.
 func (s *Subscription) trouble(f findings, refundWaits bool) error {
 	var what string
 	switch {
 	case f.unknown != nil:
 		return f.unknown
-	case s.State == provider.Active && s.PeriodEnd.After(s.CoveredUntil):
-		what = "the provider says that this period is paid, and has not named the charge"
+	case s.PeriodEnd.After(s.CoveredUntil):
+		what = "the provider says that a period is paid, and has not named the charge"
+	case s.State == provider.Cancelled && s.ListedUntil.Before(s.EndedAt) && !provider.Answered(f.aside):
+		what = "its last charges have not been listed"
 	case s.State.Running() && s.Wanted != "":
 		what = "the provider has not taken the cancellation"
 	case s.AwaitedRefund != "" || refundWaits:
@@ -192,14 +214,18 @@ func (s *Subscription) schedule(ctx context.Context, tx *postgres.Tx, f findings
 		if actor == "" || s.Troubles == 0 {
 			s.Troubles++
 			s.DueAt = cmp.Or(order.NextAttempt(s.No, s.Troubles, tx.Now), tx.Now.Add(4*slowestWatch))
+			if s.Wanted != "" {
+				s.DueAt = earliest(s.DueAt, tx.Now.Add(cancelGap))
+			}
 			if s.Troubles == caseAfter {
+				s.CaseUntil = s.PeriodEnd
 				cases.OpenAlone(tx, order.Case{Kind: order.CaseSubscription, UserID: s.UserID, Provider: s.Provider, Account: s.Account, TradeNo: s.No, Amount: s.Sum(s.Price)})
 			}
 		}
 		s.tell(tx, order.Event{Kind: order.SubscriptionUnknown, Source: order.FromQuery, Actor: actor, Detail: order.Detail{Problem: trouble.Error(), NextAt: s.DueAt}})
 	}
-	if !f.listedUntil.IsZero() && f.listedUntil.Before(f.askedAt) {
-		s.DueAt = tx.Now // There is more to list.
+	if moreToList := !f.listedUntil.IsZero() && f.listedUntil.Before(f.askedAt); moreToList || f.overtaken {
+		s.DueAt = tx.Now
 	}
 	return err
 }

@@ -57,7 +57,7 @@ var tones = map[order.EventKind]Tone{
 
 	order.PaymentUnreadable: Warn, order.PaymentUnconfirmed: Warn, order.PaymentPaidTwice: Warn, order.PaymentPaidAfterCancel: Warn,
 	order.PaymentPaidRefunded: Warn, order.PaymentRefundedOutside: Warn, order.CaseOpened: Warn, order.RefundUnreadable: Warn,
-	order.NoticeUnmatched: Warn, order.BuyerPresented: Warn, order.SubscriptionUnknown: Warn, order.SubscriptionPastDue: Warn,
+	order.NoticeUnmatched: Warn, order.SubscriptionUnknown: Warn, order.SubscriptionPastDue: Warn,
 
 	order.DeliveryCollected: Good, order.SubscriptionActive: Good, order.SubscriptionRenewed: Good, order.SubscriptionCharged: Good, order.SubscriptionRefused: Bad,
 

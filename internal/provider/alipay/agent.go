@@ -119,6 +119,14 @@ func (*Client) ReadProof(header string) (provider.Proof, error) {
 	return provider.Proof{TradeNo: content.TradeNo, Secret: postgres.JSON(content), Hash: content.hash()}, nil
 }
 
+func readSecret(secret string) (content verifyContent) {
+	_ = json.Unmarshal([]byte(secret), &content) // ReadProof wrote it.
+	return content
+}
+
+// TradeOf implements provider.Biller.
+func (*Client) TradeOf(secret string) string { return readSecret(secret).TradeNo }
+
 // spentProof are the answers that a proof may get because it was verified before.
 var spentProof = []string{"PAYMENT_PROOF_NOT_FOUND", "PAYMENT_PROOF_STATUS_INVALID"}
 
@@ -129,9 +137,8 @@ var badProof = []string{
 
 // Verify implements provider.Biller.
 func (c *Client) Verify(ctx context.Context, proof string, again bool) order.Evidence {
-	var content verifyContent
 	var verdict struct{ Active *bool }
-	_ = json.Unmarshal([]byte(proof), &content) // ReadProof wrote it.
+	content := readSecret(proof)
 	e := c.unknown("")
 	result, reply := c.exchange(ctx, "alipay.aipay.agent.payment.verify", content, &e)
 	judged := reply.Get("code") == accepted && json.Unmarshal(result, &verdict) == nil && verdict.Active != nil
@@ -177,8 +184,8 @@ func (c *Client) queryByProof(ctx context.Context, p *order.Payment) order.Evide
 		ours.Signal, ours.Code, ours.Other = order.SaysNotFound, "PROOF_OF_ANOTHER_BILL", &e
 		return ours
 	}
-	// A bad proof says nothing of the bill, which can still be paid.
-	if e.PaymentNo = p.No; e.Signal == order.SaysDeclined {
+	// The proof may be of another bill, so this one can still be paid.
+	if e.PaymentNo = p.No; e.Signal == order.SaysDeclined || e.Signal == order.SaysClosed {
 		e.Signal = order.SaysNotFound
 	}
 	return e

@@ -120,8 +120,12 @@ func (c *Client) FindRefund(ctx context.Context, no string) (provider.Movements,
 	return b.movements(), nil
 }
 
-// chargeRefusals prove that no money moved only on the first attempt: a later one may be refused because of the first.
-var chargeRefusals = []string{"INVALID_PARAMETER", "REQUEST_PARAM_ILLEGAL", "SUBSCRIPTION_NOT_EXIST", "PERMISSION_DENIED", "APP_ID_NOT_MATCH"}
+// A repeat of a refund that was taken gets its result, so a no to its content proves that no money moved. A no to
+// the caller proves that only on the first attempt.
+var (
+	contentRefusals = []string{"INVALID_PARAMETER", "REQUEST_PARAM_ILLEGAL"}
+	callerRefusals  = []string{"SUBSCRIPTION_NOT_EXIST", "PERMISSION_DENIED", "APP_ID_NOT_MATCH"}
+)
 
 func (c *Client) refundCharge(ctx context.Context, p *order.Payment, r *order.Refund) order.Evidence {
 	e := c.unknown(p.No)
@@ -137,7 +141,7 @@ func (c *Client) refundCharge(ctx context.Context, p *order.Payment, r *order.Re
 	case reply.Get("code") == accepted:
 		e.Accepted, e.RefundReference = true, provider.Clean(reply.Get("refund_order_id"))
 		readRefundStatus(reply.Get("refund_status"), &e)
-	case e.Reached && r.Attempts-r.Unsent <= 1 && slices.Contains(chargeRefusals, e.Code):
+	case e.Reached && (slices.Contains(contentRefusals, e.Code) || (r.Attempts <= 1 && slices.Contains(callerRefusals, e.Code))):
 		e.Signal = order.SaysDeclined
 	}
 	return e
