@@ -60,8 +60,8 @@ func load(ctx context.Context, db *postgres.DB, dir string, keys sandbox.Keys) {
 	inParallel(ctx, db, fmt.Sprintf(`SELECT setval('orders_id_seq', %d), setval('requests_id_seq', ?0), setval('ledger_id_seq', (SELECT max(id) FROM ledger));
 		INSERT INTO events (order_id, at, kind, source, code, payment_no, detail) SELECT %d, now(), kind, source, code, payment_no, detail
 		FROM (SELECT * FROM events WHERE order_id = 1 AND state = '' AND kind LIKE 'payment%%') e, generate_series(1, 700) n ORDER BY n, id; UPDATE monitor SET tallied_until = NULL`, firstID+*orders, firstID+4))
-	ok(r.Jobs.Monitor.Tick(ctx))
 	must(db.Long.ExecContext(ctx, "VACUUM ANALYZE"))
+	ok(r.Jobs.Monitor.Tick(ctx))
 	must(db.Long.ExecContext(ctx, "CHECKPOINT"))
 	log.Printf("%.0f s: loaded", time.Since(started).Seconds())
 }
