@@ -35,6 +35,8 @@ var (
 	keep    = flag.String("dir", "", "keep the database in this folder, and reuse it")
 )
 
+func wanted(name string) bool { return strings.Contains(name, *match) }
+
 func must[T any](value T, err error) T {
 	ok(err)
 	return value

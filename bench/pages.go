@@ -36,7 +36,7 @@ func (b bench) pages(ctx context.Context) {
 	fmt.Printf("\n%8s %8s  one connection\n", "p50 ms", "p95 ms")
 	var slow int
 	timed := func(w work) {
-		if !strings.Contains(w.name, *match) {
+		if !wanted(w.name) {
 			return
 		}
 		t, mark := w.run(ctx, site, 1, samples), ""

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os/exec"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -57,12 +56,12 @@ func (b bench) rates(ctx context.Context) {
 			return send("POST", "/api/v1/usage", key, fmt.Sprintf(`{"request_id":"%d-%d","user_id":%q,"model":"doubao","usage":{"prompt_tokens":900}}`, run, calls.Add(1), payers[rand.IntN(len(payers))]))
 		}},
 	} {
-		if strings.Contains(w.name, *match) {
+		if wanted(w.name) {
 			w.run(ctx, site, connections, 0) // Warms the caches.
 			report(w, w.run(ctx, site, connections, 0))
 		}
 	}
-	if strings.Contains("signed notice", *match) {
+	if wanted("signed notice") {
 		signed, prefix := signNotices(ctx, b.db, b.keys, notices)
 		w := notify(signed)
 		timed := w.run(ctx, site, connections, notices)
@@ -71,7 +70,7 @@ func (b bench) rates(ctx context.Context) {
 		}
 		report(w, timed)
 	}
-	if strings.Contains("audit export", *match) {
+	if wanted("audit export") {
 		b.export(ctx, site)
 	}
 	fmt.Printf("%-28s %10d MiB\n", "the server's peak memory", peak(server)>>10)

@@ -75,11 +75,7 @@ var migrateCommand = &cli.Command{
 
 func withParts(ctx context.Context, parts app.Parts, run func(*app.App) error) error {
 	return app.WithDatabase(ctx, parts.Config, func(db *postgres.DB) error {
-		paydesk, err := app.New(db, parts)
-		if err != nil {
-			return err
-		}
-		return run(paydesk)
+		return run(app.New(db, parts))
 	})
 }
 

@@ -73,7 +73,7 @@ var attach = &definition{
 			return ends("provider_denies", true), nil
 		}
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
-			return result{key: "attached"}, s.transitions.Attach(ctx, tx, chain, about.inCase, found)
+			return result{key: "attached"}, s.transitions.Attach(tx, chain, about.inCase, found)
 		}, nil
 	},
 }

@@ -27,7 +27,7 @@ var closeOrder = &definition{
 	run: func(ctx context.Context, s *Service, about subject, r *Request) (commit, error) {
 		clearance, err := s.transitions.Clear(ctx, about.Order, r.Requester)
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
-			return result{key: "closed"}, s.transitions.Cancel(ctx, tx, chain, clearance, order.FromStaff, r.Requester)
+			return result{key: "closed"}, s.transitions.Cancel(tx, chain, clearance, order.FromStaff, r.Requester)
 		}, err
 	},
 }

@@ -131,13 +131,13 @@ func runDismiss(ctx context.Context, s *Service, about subject, r *Request) (com
 			fulfillment.Cancel(tx, o, r.Requester)
 		}
 		for _, notFound := range missing {
-			if err := s.transitions.GiveUpRefund(ctx, tx, chain, notFound); err != nil {
+			if err := s.transitions.GiveUpRefund(tx, chain, notFound); err != nil {
 				return done, err
 			}
 		}
 		if !o.ReviewEndsWith(c.Kind) || o.Refunding() {
 			return done, nil
 		}
-		return done, s.transitions.WriteOff(ctx, tx, chain, r.Requester)
+		return done, s.transitions.WriteOff(tx, chain, r.Requester)
 	}, nil
 }

@@ -75,7 +75,7 @@ func (s *Service) startRefund(ctx context.Context, r *Request) commit {
 			return result{}, err
 		}
 		p := r.Params
-		return result{key: "refund_started"}, s.transitions.StartRefund(ctx, tx, chain, order.Refund{
+		return result{key: "refund_started"}, s.transitions.StartRefund(tx, chain, order.Refund{
 			PaymentNo: p.PaymentNo, RequestID: r.ID, Amount: p.Money.Minor, Credits: p.TakeCredits, Days: p.TakeDays,
 		}, r.Requester)
 	}

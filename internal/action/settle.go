@@ -95,7 +95,7 @@ func runSettle(ctx context.Context, s *Service, about subject, r *Request) (comm
 			return ends("provider_says_paid", true), nil
 		}
 		return func(tx *postgres.Tx, chain order.Chain) (result, error) {
-			return result{key: "closed"}, s.transitions.ConfirmUnpaid(ctx, tx, chain, clearance, r.Requester)
+			return result{key: "closed"}, s.transitions.ConfirmUnpaid(tx, chain, clearance, r.Requester)
 		}, err
 	}
 	paid, err := s.transitions.Confirm(ctx, about.Order, r.Params.PaymentNo, r.Requester)
@@ -106,6 +106,6 @@ func runSettle(ctx context.Context, s *Service, about subject, r *Request) (comm
 		return s.startRefund(ctx, r), nil
 	}
 	return func(tx *postgres.Tx, chain order.Chain) (result, error) {
-		return result{key: "released"}, s.transitions.Release(ctx, tx, chain, r.Params.PaymentNo, r.Requester)
+		return result{key: "released"}, s.transitions.Release(tx, chain, r.Params.PaymentNo, r.Requester)
 	}, nil
 }

@@ -40,7 +40,7 @@ var cancelSubscription = &definition{
 		return func(tx *postgres.Tx, _ order.Chain) (result, error) {
 			sub, err := subscription.Read(ctx, tx, r.SubscriptionNo)
 			if err == nil {
-				err = s.subscriptions.RequestCancel(ctx, tx, sub, subscription.When(r.Params.Outcome), r.Requester)
+				err = s.subscriptions.RequestCancel(tx, sub, subscription.When(r.Params.Outcome), r.Requester)
 			}
 			return result{key: "cancel_sent"}, err
 		}, nil

@@ -17,7 +17,6 @@ import (
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
-	"paydesk/internal/queue"
 	"paydesk/internal/transition"
 )
 
@@ -30,7 +29,6 @@ const (
 // Service makes bills and redeems proofs.
 type Service struct {
 	DB          *postgres.DB
-	Outbox      *queue.Outbox
 	Transitions *transition.Service
 	Gate        *gate.Gate
 }

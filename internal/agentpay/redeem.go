@@ -12,7 +12,6 @@ import (
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
-	"paydesk/internal/queue"
 )
 
 // NewProof hands over an agent's Payment-Proof header.
@@ -51,10 +50,9 @@ func (s *Service) Redeem(ctx context.Context, actor string, n NewProof) (r Recei
 		case r.Order.State != order.Paid || r.Order.Payment(r.Order.PaidBy).TradeNo != proof.TradeNo:
 			return fault.New(fault.Conflict, "payment_unsettled", o.No)
 		}
-		var jobs []queue.Job
-		jobs, r.Fresh, err = fulfillment.Collect(tx, r.Order, n.RequestID, actor)
+		r.Fresh, err = fulfillment.Collect(tx, r.Order, n.RequestID, actor)
 		r.Header = biller.Validation(r.Order.Payment(r.Order.PaidBy))
-		return cmp.Or(err, s.Outbox.Add(ctx, tx, jobs...))
+		return err
 	})
 	return r, err
 }

@@ -29,7 +29,6 @@ import (
 	"paydesk/internal/provider"
 	"paydesk/internal/provider/alipay"
 	"paydesk/internal/provider/swedbank"
-	"paydesk/internal/queue"
 	"paydesk/internal/reconcile"
 	"paydesk/internal/sso"
 	"paydesk/internal/staff"
@@ -120,15 +119,11 @@ type App struct {
 }
 
 // New wires the services to a database.
-func New(db *postgres.DB, parts Parts) (*App, error) {
-	outbox, err := queue.NewOutbox(db)
-	if err != nil {
-		return nil, err
-	}
+func New(db *postgres.DB, parts Parts) *App {
 	messages := &notify.Service{DB: db, Webhooks: parts.Sender, Mail: parts.Mail, PublicURL: parts.PublicURL, Zone: parts.Zone}
 	calls := gate.New(db, cmp.Or(parts.ProviderRate, config.DefaultProviderRate))
-	transitions := transition.New(db, outbox, messages, parts.Providers, calls, parts.PublicURL)
-	subscriptions := &subscription.Service{DB: db, Outbox: outbox, Transitions: transitions, Messages: messages, Gate: calls}
+	transitions := transition.New(db, messages, parts.Providers, calls, parts.PublicURL)
+	subscriptions := &subscription.Service{DB: db, Transitions: transitions, Messages: messages, Gate: calls}
 	deliveries := fulfillment.New(db, parts.Sender, parts.Providers, calls)
 	actions := action.New(db, transitions, deliveries, subscriptions, messages)
 	directory := staff.NewDirectory(db, parts.Keys, parts.SignIn, cmp.Or(parts.HashCost, staff.HashCost))
@@ -140,7 +135,7 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 	bills := &reconcile.Service{DB: db, Transitions: transitions, Formats: billFormats}
 	return &App{
 		Jobs: &jobs.Runner{
-			DB: db, Outbox: outbox, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer, Monitor: monitor, Bills: bills,
+			DB: db, Transitions: transitions, Deliveries: deliveries, Actions: actions, Messages: messages, Sealer: sealer, Monitor: monitor, Bills: bills,
 			Subscriptions: subscriptions,
 		},
 		Router: handlers.NewRouter(&console.Console{
@@ -148,10 +143,10 @@ func New(db *postgres.DB, parts Parts) (*App, error) {
 			Zone: parts.Zone, PublicURL: parts.PublicURL, Secure: parts.SecureCookies(),
 		}, api.Services{
 			DB: db, Transitions: transitions, Meter: usage.Meter{DB: db, Zone: parts.Zone}, Subscriptions: subscriptions,
-			Agents: &agentpay.Service{DB: db, Outbox: outbox, Transitions: transitions, Gate: calls},
+			Agents: &agentpay.Service{DB: db, Transitions: transitions, Gate: calls},
 		}, parts.MetricsToken),
 		Directory: directory, settings: parts.Config,
-	}, nil
+	}
 }
 
 // Serve answers requests until ctx ends, with or without workers beside it.

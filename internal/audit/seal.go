@@ -96,7 +96,7 @@ func (s *Sealer) sealOnce(ctx context.Context) (head Head, count int, err error)
 		tx.Restamp()
 		var ids, micros []int64
 		var hashes [][]byte
-		query := s.db.NewSelect().Conn(tx.SQL()).Table("audit").Where("seq IS NULL").Order("at", "id").Limit(sealBatch)
+		query := tx.Select().Table("audit").Where("seq IS NULL").Order("at", "id").Limit(sealBatch)
 		err := eachSealed(ctx, query, func(e *sealed) error {
 			// An entry is filed at its own time, unless that would run backwards or lies in the future.
 			if e.FiledAt.After(tx.Now) {
@@ -155,7 +155,7 @@ func (s *Sealer) open(ctx context.Context, tx *postgres.Tx) (head Head, edge *pr
 	edge = stored.extend(new(proof.Frontier), known)
 	intact := known.Hi != s.seen.N || edge.Root() == s.seen.Hash
 	stored.extend(edge, rest)
-	err = eachSealed(ctx, s.db.NewSelect().Conn(tx.SQL()).Table("audit").Where("seq IS NOT NULL").Order("seq DESC").Limit(1), func(last *sealed) error {
+	err = eachSealed(ctx, tx.Select().Table("audit").Where("seq IS NOT NULL").Order("seq DESC").Limit(1), func(last *sealed) error {
 		edge.AddLeaf(last.leaf())
 		filed, intact = last.FiledAt, intact && last.Seq == head.N
 		return nil

@@ -17,17 +17,15 @@ import (
 // quickAttempts is how many failures make a delivery failed, with a case. The slow attempts still follow.
 const quickAttempts = 4
 
-// Plan creates the deliveries of a locked order that has just been paid, and gives the jobs to queue.
-func Plan(tx *postgres.Tx, o *order.Order) (jobs []queue.Job) {
+// Plan creates the deliveries of a locked order that has just been paid, and their jobs.
+func Plan(tx *postgres.Tx, o *order.Order) {
 	for _, kind := range o.Kinds() {
 		// Its first job is queued with it, so the sweeper need only step in if that is lost.
 		d := order.Delivery{Kind: kind, Key: "msg_" + rand.Text(), State: order.DeliveryPending, NextAttemptAt: tx.Now.Add(queue.Lease)}
 		o.Deliveries = append(o.Deliveries, d)
-		tx.Write("INSERT INTO deliveries (order_id, kind, key, state, next_attempt_at) VALUES (?, ?, ?, ?, ?)",
-			o.ID, d.Kind, d.Key, d.State, d.NextAttemptAt)
-		jobs = append(jobs, queue.Deliver{OrderID: o.ID, Delivery: kind})
+		tx.Write("CALL add_delivery(?, ?, ?, ?, ?)", o.ID, d.Kind, d.Key, d.State, d.NextAttemptAt)
+		queue.Add(tx, queue.Deliver{OrderID: o.ID, Delivery: kind})
 	}
-	return jobs
 }
 
 // ClaimDue gives a function that leases due deliveries of one kind, oldest first.

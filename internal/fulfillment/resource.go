@@ -13,21 +13,22 @@ import (
 	"paydesk/internal/webhook"
 )
 
-// Collect clears the merchant to serve a locked order's resource, once, and gives the job that tells the provider.
+// Collect clears the merchant to serve a locked order's resource, once, and queues the job that tells the provider.
 // requestID is the merchant's, if it gave one: with the same one, this is a repeat and fresh is false.
-func Collect(tx *postgres.Tx, o *order.Order, requestID, actor string) (jobs []queue.Job, fresh bool, err error) {
+func Collect(tx *postgres.Tx, o *order.Order, requestID, actor string) (fresh bool, err error) {
 	d := o.Delivery(order.Resource)
 	switch {
 	case o.Uncollected():
 	case d != nil && requestID != "" && d.CollectedBy == requestID:
-		return nil, false, nil
+		return false, nil
 	default:
-		return nil, false, fault.New(fault.Conflict, "proof_used", o.No)
+		return false, fault.New(fault.Conflict, "proof_used", o.No)
 	}
 	d.CollectedAt, d.CollectedBy, d.NextAttemptAt, d.LastError = tx.Now, requestID, tx.Now.Add(queue.Lease), ""
 	tx.Write("UPDATE deliveries SET collected_at = ?, collected_by = ?, next_attempt_at = ?, last_error = '' WHERE order_id = ? AND kind = ?", d.CollectedAt, requestID, d.NextAttemptAt, o.ID, d.Kind)
 	orderdb.Append(tx, o.ID, order.Event{Kind: order.DeliveryCollected, Source: order.FromMerchant, Actor: actor})
-	return []queue.Job{queue.Deliver{OrderID: o.ID, Delivery: d.Kind, Attempts: d.Attempts}}, true, nil
+	queue.Add(tx, queue.Deliver{OrderID: o.ID, Delivery: d.Kind, Attempts: d.Attempts})
+	return true, nil
 }
 
 // confirm tells the provider that the resource was served, and never before it was.

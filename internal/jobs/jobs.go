@@ -27,7 +27,6 @@ import (
 // Runner does the jobs.
 type Runner struct {
 	DB            *postgres.DB
-	Outbox        *queue.Outbox
 	Transitions   *transition.Service
 	Deliveries    *fulfillment.Service
 	Actions       *action.Service
@@ -91,7 +90,7 @@ func (r *Runner) Run(ctx context.Context) error {
 			queue.Providers: {MaxWorkers: 32}, queue.Webhooks: {MaxWorkers: 32}, queue.Local: {MaxWorkers: 8}, queue.Runs: {MaxWorkers: 2},
 			string(queue.Events): {MaxWorkers: 16}, string(queue.Mail): {MaxWorkers: 4},
 		},
-		FetchCooldown: queue.FetchCooldown, FetchPollInterval: 250 * time.Millisecond,
+		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: 250 * time.Millisecond,
 		JobTimeout: 45 * time.Second, RescueStuckJobsAfter: queue.Lease, SoftStopTimeout: 20 * time.Second,
 		CompletedJobRetentionPeriod: 10 * time.Minute, DiscardedJobRetentionPeriod: 24 * time.Hour,
 		Logger: queue.Logger(),

@@ -58,6 +58,7 @@ func (r *Runner) sweep(ctx context.Context) error {
 			}
 			due = append(due, jobs...)
 		}
-		return r.Outbox.AddBehind(ctx, tx, due...)
+		queue.AddBehind(tx, due...)
+		return nil
 	})
 }

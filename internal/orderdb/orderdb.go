@@ -69,7 +69,7 @@ func read[T any](ctx context.Context, db postgres.Reader, query string, key any)
 
 // Append adds an event to an order's history. Order 0 is for a notice that matches none, and for its case.
 func Append(tx *postgres.Tx, orderID int64, e order.Event) {
-	tx.Write("INSERT INTO events (order_id, case_id, subscription_no, at, kind, source, actor, code, payment_no, state, receipt, mark, provider, detail) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	tx.Write("CALL add_event(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		bun.NullZero(orderID), bun.NullZero(e.CaseID), bun.NullZero(e.SubscriptionNo), tx.Now, e.Kind, e.Source, e.Actor, e.Code, e.PaymentNo, e.State, e.Receipt, e.Mark, e.Detail.Provider, postgres.JSON(e.Detail))
 }
 

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -15,18 +14,7 @@ import (
 
 // InLongTx is InTx for a whole file: it has no time limit, more memory, and can Copy.
 func (db *DB) InLongTx(ctx context.Context, work func(*Tx) error) error {
-	conn, err := db.Long.Conn(ctx)
-	if err != nil {
-		return fmt.Errorf("connect: %w", err)
-	}
-	defer func() { _ = conn.Close() }()
-	begun, err := conn.Conn.BeginTx(ctx, nil)
-	if err != nil {
-		return fmt.Errorf("begin: %w", err)
-	}
-	tx := &Tx{db: db, sql: begun, conn: conn}
-	tx.Write("SET LOCAL work_mem = '96MB'")
-	return tx.run(ctx, work)
+	return db.inTx(ctx, db.Long, "BEGIN; SET LOCAL work_mem = '96MB'", work)
 }
 
 // Flush runs the queued writes.

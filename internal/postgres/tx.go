@@ -1,8 +1,10 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"time"
@@ -19,45 +21,52 @@ type Reader interface {
 	Read(ctx context.Context, into any, query string, args ...any) error
 }
 
-// Tx is a transaction that saves round trips: writes wait, and travel with the next read or before the commit.
+// Tx is a transaction that saves round trips: BEGIN and writes wait, and travel with the next read or with COMMIT.
 type Tx struct {
 	// Now is the one time of everything that the transaction writes.
 	Now time.Time
 
 	db      *DB
-	sql     *sql.Tx
+	conn    bun.Conn
 	pending []byte
-	// conn is set in a long transaction.
-	conn bun.Conn
+	// failure outlasts a caller that ignores it: COMMIT reports success on a transaction that has failed.
+	failure error
 }
 
 // InTx commits what work wrote, unless it returns an error. If the commit itself fails, the outcome is unknown.
 func (db *DB) InTx(ctx context.Context, work func(*Tx) error) error {
-	begun, err := db.DB.DB.BeginTx(ctx, nil)
+	return db.inTx(ctx, db.DB, "BEGIN", work)
+}
+
+func (db *DB) inTx(ctx context.Context, pool *bun.DB, begin string, work func(*Tx) error) error {
+	conn, err := pool.Conn(ctx)
 	if err != nil {
 		return fmt.Errorf("begin: %w", err)
 	}
-	return (&Tx{db: db, sql: begun}).run(ctx, work)
-}
-
-func (tx *Tx) run(ctx context.Context, work func(*Tx) error) error {
-	begun := tx.sql
-	defer func() { _ = begun.Rollback() }()
+	tx, committed := &Tx{db: db, conn: conn}, false
+	defer func() {
+		if !committed {
+			tx.rollBack(context.WithoutCancel(ctx))
+		}
+		_ = conn.Close()
+	}()
+	tx.Write(begin)
 	tx.Restamp()
-	if err := work(tx); err != nil {
+	if err := cmp.Or(work(tx), tx.failure, ctx.Err()); err != nil {
 		return err
 	}
-	// COMMIT reports success on a transaction that has already failed; any other statement does not.
-	if len(tx.pending) == 0 {
-		tx.Write("SELECT 1")
-	}
-	if _, err := begun.ExecContext(ctx, string(tx.pending)); err != nil {
-		return fmt.Errorf("write: %w", err)
-	}
-	if err := begun.Commit(); err != nil {
+	if _, err := conn.Conn.ExecContext(ctx, string(tx.pending)+"COMMIT"); err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
+	committed = true
 	return nil
+}
+
+// rollBack discards a connection that may still be in the transaction.
+func (tx *Tx) rollBack(ctx context.Context) {
+	if _, err := tx.conn.ExecContext(ctx, "ROLLBACK"); err != nil {
+		_ = tx.conn.Raw(func(any) error { return driver.ErrBadConn })
+	}
 }
 
 // Restamp reads the clock again, after waiting for a lock, so that history never runs backwards.
@@ -70,28 +79,33 @@ func (tx *Tx) Write(query string, args ...any) {
 
 // Read implements Reader, after the queued writes.
 func (tx *Tx) Read(ctx context.Context, into any, query string, args ...any) error {
-	tx.Write(query, args...)
-	statements := string(tx.pending)
+	var value []byte
+	if tx.Write(query, args...); tx.failure == nil {
+		value, tx.failure = scan(tx.conn.Conn.QueryRowContext(ctx, string(tx.pending)))
+	}
 	tx.pending = tx.pending[:0]
-	return decode(tx.sql.QueryRowContext(ctx, statements), into)
+	return decode(value, tx.failure, into)
 }
 
-// SQL is the underlying transaction, for River. It does not see queued writes.
-func (tx *Tx) SQL() *sql.Tx { return tx.sql }
+// Select starts a query of many rows. It does not see queued writes, so the transaction must have read before.
+func (tx *Tx) Select() *bun.SelectQuery { return tx.conn.NewSelect() }
 
 // Read implements Reader.
 func (db *DB) Read(ctx context.Context, into any, query string, args ...any) error {
-	return decode(db.QueryRowContext(ctx, query, args...), into)
+	value, err := scan(db.QueryRowContext(ctx, query, args...))
+	return decode(value, err, into)
 }
 
-func decode(row *sql.Row, into any) error {
-	var value []byte
-	err := row.Scan(&value)
-	if errors.Is(err, sql.ErrNoRows) || (err == nil && value == nil) {
-		return ErrNotFound
+func scan(row *sql.Row) (value []byte, err error) {
+	if err := row.Scan(&value); !errors.Is(err, sql.ErrNoRows) {
+		return value, err
 	}
-	if err != nil {
-		return err
+	return nil, nil
+}
+
+func decode(value []byte, err error, into any) error {
+	if err != nil || value == nil {
+		return cmp.Or(err, ErrNotFound)
 	}
 	return json.Unmarshal(value, into)
 }

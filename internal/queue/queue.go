@@ -6,13 +6,10 @@ package queue
 
 import (
 	"context"
-	"database/sql"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/riverqueue/river"
-	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
 
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
@@ -37,9 +34,6 @@ const (
 
 // Lease is how long work that was handed out may stay undone before the sweeper hands it out again.
 const Lease = time.Minute
-
-// FetchCooldown also throttles the notifications that wake workers, so every client uses it.
-const FetchCooldown = 10 * time.Millisecond
 
 // Advance runs an order's due queries, or its expiry.
 type Advance struct {
@@ -137,41 +131,17 @@ type Job interface {
 	Queue() string
 }
 
-// Outbox inserts jobs.
-type Outbox struct{ client *river.Client[*sql.Tx] }
-
-// NewOutbox makes a River client that only inserts.
-func NewOutbox(db *postgres.DB) (*Outbox, error) {
-	client, err := river.NewClient(riverdatabasesql.New(db.Queue), &river.Config{FetchCooldown: FetchCooldown, Logger: Logger()})
-	if err != nil {
-		return nil, fmt.Errorf("open the job queue: %w", err)
-	}
-	return &Outbox{client: client}, nil
-}
-
 // Add inserts jobs in the transaction that needs them.
-func (o *Outbox) Add(ctx context.Context, tx *postgres.Tx, jobs ...Job) error {
-	return o.add(ctx, tx, 1, jobs)
-}
+func Add(tx *postgres.Tx, jobs ...Job) { add(tx, 1, jobs) }
 
 // AddBehind is Add for timed work, which lets the jobs that a buyer has just caused go first.
-func (o *Outbox) AddBehind(ctx context.Context, tx *postgres.Tx, jobs ...Job) error {
-	return o.add(ctx, tx, 2, jobs)
-}
+func AddBehind(tx *postgres.Tx, jobs ...Job) { add(tx, 2, jobs) }
 
-func (o *Outbox) add(ctx context.Context, tx *postgres.Tx, priority int, jobs []Job) error {
-	if len(jobs) == 0 {
-		return nil
+// River's own insert would cost a round trip and a plan for each job.
+func add(tx *postgres.Tx, priority int, jobs []Job) {
+	for _, job := range jobs {
+		tx.Write("CALL add_job(?, ?, ?, ?)", job.Kind(), job.Queue(), priority, postgres.JSON(job))
 	}
-	params := make([]river.InsertManyParams, len(jobs))
-	for i, job := range jobs {
-		// One attempt: retries follow our own schedule, through the sweeper.
-		params[i] = river.InsertManyParams{Args: job, InsertOpts: &river.InsertOpts{Queue: job.Queue(), MaxAttempts: 1, Priority: priority}}
-	}
-	if _, err := o.client.InsertManyFastTx(ctx, tx.SQL(), params); err != nil {
-		return fmt.Errorf("queue %s: %w", jobs[0].Kind(), err)
-	}
-	return nil
 }
 
 // Claim runs a statement that leases due rows and returns the fields of a job for each.

@@ -81,7 +81,7 @@ func Start(ctx context.Context, db *postgres.DB, listener net.Listener, keys san
 		Webhook: config.Webhook{URL: r.SandboxURL + "/webhook", Secret: r.Merchant.Secret()},
 	})
 	if r.Parts.HashCost = settings.HashCost; err == nil {
-		r.App, err = app.New(db, r.Parts)
+		r.App = app.New(db, r.Parts)
 	}
 	if err != nil {
 		return nil, errors.Join(err, loopback.Close(), mail.Close())

@@ -31,11 +31,12 @@ func (w *world) routes() (routes []string) {
 		}
 		for _, act := range action.Names() {
 			under := "/orders/"
-			if act == "attach" || act == "dismiss" {
+			switch {
+			case act == "attach" || act == "dismiss":
 				under = "/cases/"
-			} else if strings.HasSuffix(act, "-subscription") {
+			case strings.HasSuffix(act, "-subscription"):
 				under = "/subscriptions/"
-			} else if slices.Contains(adminActions, act) {
+			case slices.Contains(adminActions, act):
 				under = "/admin/"
 			}
 			if strings.Contains(name, under) {

@@ -28,9 +28,9 @@ func newAgentWorld(t *testing.T) *world {
 	return w
 }
 
-func (w *world) agentPays(request string) (orderNo, redeem string) {
+func (w *world) agentPays() (orderNo, redeem string) {
 	w.t.Helper()
-	orderNo, redeem, err := w.AgentPays(w.ctx, request)
+	orderNo, redeem, err := w.AgentPays(w.ctx, wanted)
 	w.ok(err)
 	return orderNo, redeem
 }
@@ -49,7 +49,7 @@ func TestAnAgentPaysOnceAndIsServedOnce(t *testing.T) {
 	agent := w.staff("agent")
 	first := w.posts("/agent/bills", "{"+wanted+"}", 201)
 	equal(w, "the same bill", w.posts("/agent/bills", "{"+wanted+"}", 200).Body, first.Body)
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	agent.sees("/orders/"+no, "No payment is known")
 	w.posts("/agent/proofs", strings.Replace(redeem, "q=1", "q=2", 1), 409, "proof_mismatch")
 	w.posts("/agent/bills", `{"order_no":"second",`+wanted+"}", 409, "bill_open")
@@ -81,7 +81,7 @@ func TestBadBillsAndProofs(t *testing.T) {
 	w.posts("/agent/bills", `{"user_id":"bot","sku":"credits","resource_id":"r"}`, 400, "not_a_service")
 	w.posts("/agent/bills", `{"user_id":"bot","sku":"search","resource_id":"r&amount=0"}`, 400, `"field":"resource_id"`)
 	w.posts("/orders", `{"user_id":"bot","sku":"search"}`, 400, "for_agents")
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	with := func(proof string) string { return fmt.Sprintf(`{%s,"payment_proof":%q}`, wanted, proof) }
 	w.posts("/agent/proofs", with("not base64!"), 400, "proof_unreadable")
 	w.posts("/agent/proofs", with(strings.Repeat("A", 5000)), 400, "too_long")
@@ -103,7 +103,7 @@ func TestAProofThatDoesNotMatchServesNothing(t *testing.T) {
 	for field, story := range map[string]string{"amount": "review succeeded case:mismatch", "resource_id": "review processing case:mismatch", "out_trade_no": "paying processing"} {
 		t.Run(field, func(t *testing.T) {
 			w := newAgentWorld(t)
-			no, redeem := w.agentPays(wanted)
+			no, redeem := w.agentPays()
 			trade := w.Alipay.Trade(w.get(no).Payments[0].No)
 			result := map[string]any{"code": "10000", "active": true, "amount": "0.50", "resource_id": "/search", "out_trade_no": trade.OutTradeNo, "trade_no": trade.TradeNo}
 			result[field] = "0.01"
@@ -118,7 +118,7 @@ func TestAProofThatDoesNotMatchServesNothing(t *testing.T) {
 func TestAnUnknownOutcomeNeverYieldsASecondBill(t *testing.T) {
 	w := newAgentWorld(t)
 	agent := w.staff("agent")
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
 	w.posts("/agent/proofs", redeem, 503, "proof_unknown")
 	agent.sees("/orders/"+no, "The proof is not verified yet")
@@ -148,7 +148,7 @@ func TestAnUnknownOutcomeNeverYieldsASecondBill(t *testing.T) {
 
 func TestAProofUsedUpByALostReplyEndsInACase(t *testing.T) {
 	w := newAgentWorld(t)
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	w.Alipay.SetFaults(sandbox.Faults{LoseSaleReply: true})
 	w.posts("/agent/proofs", redeem, 503)
 	w.Alipay.SetFaults(sandbox.Faults{})
@@ -162,7 +162,7 @@ func TestAProofUsedUpByALostReplyEndsInACase(t *testing.T) {
 
 func TestAnUnverifiedProofFindsItsOwnBill(t *testing.T) {
 	w := newAgentWorld(t)
-	paid, redeem := w.agentPays(wanted)
+	paid, redeem := w.agentPays()
 	w.pass(time.Hour)
 	w.posts("/agent/bills", `{"order_no":"newer",`+wanted+"}", 201)
 	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
@@ -178,7 +178,7 @@ func TestAnUnverifiedProofFindsItsOwnBill(t *testing.T) {
 func TestAnAgentsPaymentIsRefundedByHand(t *testing.T) {
 	w := newAgentWorld(t)
 	agent, lead := w.staff("agent"), w.staff("lead")
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	w.posts("/agent/proofs", redeem, 201)
 	w.pass(0)
 	agent.sees("/orders/"+no+"/actions/refund", "Alipay documents no refund")
@@ -192,7 +192,7 @@ func TestAnAgentsPaymentIsRefundedByHand(t *testing.T) {
 
 func TestAProofVerifiedJustBeforeACrashIsNotBilledAgain(t *testing.T) {
 	w := newAgentWorld(t)
-	no, redeem := w.agentPays(wanted)
+	no, redeem := w.agentPays()
 	w.Alipay.SetHook(func(string, string) string { w.proxy.CutAt("lock_name"); return "" })
 	w.posts("/agent/proofs", redeem, 500)
 	w.Alipay.SetHook(nil)

@@ -116,7 +116,7 @@ func (w *world) breaches() (found []string) {
 func (w *world) anotherServer() (url string) {
 	db := pgtest.Open(w.t, w.proxy.URL)
 	db.Now = w.Clock.Now
-	listener, server := listen(w.t), must(app.New(db, w.Parts))
+	listener, server := listen(w.t), app.New(db, w.Parts)
 	done := make(chan error, 1)
 	go func() { done <- server.Serve(w.ctx, listener, true) }()
 	w.t.Cleanup(func() { w.ok(<-done) })

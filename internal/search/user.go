@@ -137,7 +137,7 @@ func twins(orders []Row, paid map[int64]bool) (pairs []Twins) {
 			if later.CreatedAt.Sub(earlier.CreatedAt) > order.TwinGap {
 				break
 			}
-			if both := paid[later.ID] && paid[earlier.ID]; earlier.SKU == later.SKU && !(earlier.Automatic && later.Automatic) && (pair == nil || (both && !pair.BothPaid)) {
+			if both := paid[later.ID] && paid[earlier.ID]; earlier.SKU == later.SKU && (!earlier.Automatic || !later.Automatic) && (pair == nil || (both && !pair.BothPaid)) {
 				pair = &Twins{Earlier: earlier, Later: later, BothPaid: both}
 			}
 		}

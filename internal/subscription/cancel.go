@@ -22,10 +22,11 @@ func (s *Service) Cancel(ctx context.Context, no string, when When, actor string
 }
 
 // RequestCancel is Cancel for staff, on a locked subscription. A job makes the call.
-func (s *Service) RequestCancel(ctx context.Context, tx *postgres.Tx, sub *Subscription, when When, actor string) error {
+func (s *Service) RequestCancel(tx *postgres.Tx, sub *Subscription, when When, actor string) error {
 	return s.change(tx, sub, func() error {
 		sub.askToEnd(tx, when, order.FromStaff, actor)
-		return s.Outbox.Add(ctx, tx, queue.Subscription{No: sub.No})
+		queue.Add(tx, queue.Subscription{No: sub.No})
+		return nil
 	})
 }
 

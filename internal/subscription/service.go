@@ -14,14 +14,12 @@ import (
 	"paydesk/internal/orderdb"
 	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
-	"paydesk/internal/queue"
 	"paydesk/internal/transition"
 )
 
 // Service changes subscriptions.
 type Service struct {
 	DB          *postgres.DB
-	Outbox      *queue.Outbox
 	Transitions *transition.Service
 	Messages    *notify.Service
 	Gate        *gate.Gate

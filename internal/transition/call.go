@@ -99,8 +99,8 @@ func (s *Service) answered(ctx context.Context, orderID int64, e order.Evidence)
 		}
 	}
 	o, err := s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
-		_, err := s.apply(ctx, tx, chain, e)
-		return err
+		s.apply(tx, chain, e)
+		return nil
 	})
 	if err != nil {
 		return nil, e, fmt.Errorf("record the %s of payment %s: %w", e.Source, e.PaymentNo, err)

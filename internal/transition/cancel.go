@@ -18,7 +18,7 @@ func (s *Service) Close(ctx context.Context, o *order.Order, actor string) (*ord
 		return nil, err
 	}
 	return s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
-		return s.Cancel(ctx, tx, chain, clearance, order.FromMerchant, actor)
+		return s.Cancel(tx, chain, clearance, order.FromMerchant, actor)
 	})
 }
 
@@ -41,11 +41,11 @@ func (s *Service) Clear(ctx context.Context, o *order.Order, actor string) (Clea
 }
 
 // Cancel is the half that closes the locked order. It gives a Conflict fault if that is no longer possible.
-func (s *Service) Cancel(ctx context.Context, tx *postgres.Tx, chain order.Chain, c Clearance, source order.Source, actor string) error {
-	outcome, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Cancel, Source: source, Actor: actor, PaymentNo: c.paymentNo})
+func (s *Service) Cancel(tx *postgres.Tx, chain order.Chain, c Clearance, source order.Source, actor string) error {
+	outcome := s.apply(tx, chain, order.Evidence{Signal: order.Cancel, Source: source, Actor: actor, PaymentNo: c.paymentNo})
 	switch {
 	case outcome != order.Refused:
-		return err
+		return nil
 	case chain.Order.Open():
 		return fault.New(fault.Conflict, "payment_started")
 	}

@@ -71,8 +71,7 @@ func (s *Service) Weigh(ctx context.Context, tx *postgres.Tx, e order.Evidence) 
 	if err != nil {
 		return nil, order.Refused, err
 	}
-	outcome, err := s.apply(ctx, tx, chain, e)
-	return chain.Order, outcome, err
+	return chain.Order, s.apply(tx, chain, e), nil
 }
 
 // checkAddress rejects a hint unless it came to the address that its provider was given. Nothing in its body is used.

@@ -52,12 +52,12 @@ func (s *Service) Pay(ctx context.Context, orderID int64, n NewPayment, source o
 			Amount: o.Minor, CreatedAt: tx.Now, ExpiresAt: chosen.Deadline(tx.Now, o.ExpiresAt),
 		}
 		p.NextQueryAt = order.NextQuery(o, &p, tx.Now)
-		var jobs []queue.Job
 		if _, inBackground := chosen.(provider.Starter); inBackground {
-			p.State, p.NextQueryAt, jobs = order.PaymentQueued, tx.Now, []queue.Job{queue.Advance{OrderID: o.ID}}
+			p.State, p.NextQueryAt = order.PaymentQueued, tx.Now
+			queue.Add(tx, queue.Advance{OrderID: o.ID})
 		}
 		startPayment(tx, o, p, order.Event{Mark: order.MarkStarted, Source: source, Actor: actor})
-		return s.outbox.Add(ctx, tx, jobs...)
+		return nil
 	})
 	return o, started, err
 }

@@ -51,11 +51,10 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 		return cmp.Or(err, s.putOff(ctx, o))
 	}
 	_, err = s.locked(ctx, orderID, func(tx *postgres.Tx, chain order.Chain) error {
-		outcome, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Expire, Source: order.FromTimer})
-		if outcome == order.Refused {
+		if s.apply(tx, chain, order.Evidence{Signal: order.Expire, Source: order.FromTimer}) == order.Refused {
 			saveOrder(tx, chain.Order) // Nothing more is due: give the lease back.
 		}
-		return err
+		return nil
 	})
 	return err
 }

@@ -17,7 +17,7 @@ const refundSpacing = 3 * time.Second
 
 // StartRefund stores an approved refund of a locked order, under the number that every attempt will use,
 // and takes back its credits and days. It calls nobody: Advance sends it.
-func (s *Service) StartRefund(ctx context.Context, tx *postgres.Tx, chain order.Chain, r order.Refund, actor string) error {
+func (s *Service) StartRefund(tx *postgres.Tx, chain order.Chain, r order.Refund, actor string) error {
 	o := chain.Order
 	if p := o.Payment(r.PaymentNo); p == nil || r.Amount <= 0 || r.Amount > o.Refundable(p) {
 		return fault.New(fault.Conflict, "result.over_refund")
@@ -39,7 +39,8 @@ func (s *Service) StartRefund(ctx context.Context, tx *postgres.Tx, chain order.
 	})
 	TakeBack(tx, o, r.No, r.Credits, r.Days)
 	saveOrder(tx, o)
-	return s.followUp(ctx, tx, chain)
+	s.followUp(tx, chain)
+	return nil
 }
 
 // TakeBack debits what refunded money had bought. The key names the cause.

@@ -15,13 +15,11 @@ import (
 
 var errMovedOn = fault.New(fault.Conflict, "result.not_in_review")
 
-func (s *Service) command(ctx context.Context, tx *postgres.Tx, chain order.Chain, e order.Evidence) error {
-	e.Source = order.FromStaff
-	outcome, err := s.apply(ctx, tx, chain, e)
-	if outcome == order.Refused {
+func (s *Service) command(tx *postgres.Tx, chain order.Chain, e order.Evidence) error {
+	if e.Source = order.FromStaff; s.apply(tx, chain, e) == order.Refused {
 		return errMovedOn
 	}
-	return err
+	return nil
 }
 
 func resolveReview(tx *postgres.Tx, o *order.Order) {
@@ -60,8 +58,8 @@ func (s *Service) ClearOfMoney(ctx context.Context, o *order.Order, actor string
 }
 
 // Release makes an order in review paid by one of its payments, and delivers it.
-func (s *Service) Release(ctx context.Context, tx *postgres.Tx, chain order.Chain, paymentNo, actor string) error {
-	err := s.command(ctx, tx, chain, order.Evidence{Signal: order.Release, Actor: actor, PaymentNo: paymentNo})
+func (s *Service) Release(tx *postgres.Tx, chain order.Chain, paymentNo, actor string) error {
+	err := s.command(tx, chain, order.Evidence{Signal: order.Release, Actor: actor, PaymentNo: paymentNo})
 	o := chain.Order
 	if resolveReview(tx, o); o.Extra() > 0 {
 		cases.Open(tx, o, order.Case{Kind: order.CasePaidTwice, Amount: o.Sum(o.Extra())}, "")
@@ -70,26 +68,26 @@ func (s *Service) Release(ctx context.Context, tx *postgres.Tx, chain order.Chai
 }
 
 // ConfirmUnpaid closes an order for which a fresh query found no money.
-func (s *Service) ConfirmUnpaid(ctx context.Context, tx *postgres.Tx, chain order.Chain, c Clearance, actor string) error {
+func (s *Service) ConfirmUnpaid(tx *postgres.Tx, chain order.Chain, c Clearance, actor string) error {
 	o := chain.Order
 	defer resolveReview(tx, o)
 	if o.State != order.Review {
-		return s.Cancel(ctx, tx, chain, c, order.FromStaff, actor)
+		return s.Cancel(tx, chain, c, order.FromStaff, actor)
 	}
 	for _, p := range o.RefundablePayments() {
-		if err := s.command(ctx, tx, chain, order.Evidence{Signal: order.Disown, Actor: actor, PaymentNo: p.No}); err != nil {
+		if err := s.command(tx, chain, order.Evidence{Signal: order.Disown, Actor: actor, PaymentNo: p.No}); err != nil {
 			return err
 		}
 	}
 	if o.State != order.Review {
 		return nil
 	}
-	return s.WriteOff(ctx, tx, chain, actor)
+	return s.WriteOff(tx, chain, actor)
 }
 
 // WriteOff closes an order in review, with nothing delivered or refunded.
-func (s *Service) WriteOff(ctx context.Context, tx *postgres.Tx, chain order.Chain, actor string) error {
-	return s.command(ctx, tx, chain, order.Evidence{Signal: order.WriteOff, Actor: actor})
+func (s *Service) WriteOff(tx *postgres.Tx, chain order.Chain, actor string) error {
+	return s.command(tx, chain, order.Evidence{Signal: order.WriteOff, Actor: actor})
 }
 
 // FindRefund asks the provider about a refund, and sends nothing.
@@ -99,9 +97,9 @@ func (s *Service) FindRefund(ctx context.Context, o *order.Order, r *order.Refun
 }
 
 // GiveUpRefund fails a refund that FindRefund did not find. If it was sent again meanwhile, the fault is Unavailable.
-func (s *Service) GiveUpRefund(ctx context.Context, tx *postgres.Tx, chain order.Chain, notFound order.Evidence) error {
+func (s *Service) GiveUpRefund(tx *postgres.Tx, chain order.Chain, notFound order.Evidence) error {
 	notFound.Signal, notFound.Digest = order.GiveUp, ""
-	if err := s.command(ctx, tx, chain, notFound); !fault.Is(err, fault.Conflict) {
+	if err := s.command(tx, chain, notFound); !fault.Is(err, fault.Conflict) {
 		return err
 	}
 	return ErrNoAnswer
@@ -120,7 +118,7 @@ func strayPayment(c *order.Case) *order.Payment {
 }
 
 // Attach makes a stray trade a payment of the order, and weighs what FindStray said of it like any other answer.
-func (s *Service) Attach(ctx context.Context, tx *postgres.Tx, chain order.Chain, c *order.Case, paid order.Evidence) error {
+func (s *Service) Attach(tx *postgres.Tx, chain order.Chain, c *order.Case, paid order.Evidence) error {
 	o, p := chain.Order, strayPayment(c)
 	// It enters as a payment that is over, so that it cannot clash with a live one.
 	p.State, p.Amount, p.CreatedAt, p.ExpiresAt = order.PaymentClosed, o.Minor, tx.Now, tx.Now
@@ -131,13 +129,12 @@ func (s *Service) Attach(ctx context.Context, tx *postgres.Tx, chain order.Chain
 		Detail: order.Detail{Provider: p.Provider, Money: paid.Amount},
 	})
 	cases.Close(tx, nil, *c, order.Attached, paid.Actor, "")
-	outcome, err := s.apply(ctx, tx, chain, paid)
-	if outcome == order.Refused {
+	if s.apply(tx, chain, paid) == order.Refused {
 		return errMovedOn
 	}
-	if err == nil && c.Refunded > 0 {
+	if c.Refunded > 0 {
 		paid.Signal, paid.Refunded, paid.Digest = order.SaysRefunded, c.Refunded, ""
-		_, err = s.apply(ctx, tx, chain, paid)
+		s.apply(tx, chain, paid)
 	}
-	return err
+	return nil
 }

@@ -25,7 +25,6 @@ import (
 // Service changes orders.
 type Service struct {
 	db         *postgres.DB
-	outbox     *queue.Outbox
 	messages   *notify.Service
 	providers  []provider.Provider
 	gate       *gate.Gate
@@ -34,8 +33,8 @@ type Service struct {
 }
 
 // New makes the service. Links to us start with publicURL.
-func New(db *postgres.DB, outbox *queue.Outbox, messages *notify.Service, providers []provider.Provider, g *gate.Gate, publicURL string) *Service {
-	return &Service{db: db, outbox: outbox, messages: messages, providers: providers, gate: g, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
+func New(db *postgres.DB, messages *notify.Service, providers []provider.Provider, g *gate.Gate, publicURL string) *Service {
+	return &Service{db: db, messages: messages, providers: providers, gate: g, publicURL: publicURL, rejections: inbox.NewRecorder(db)}
 }
 
 // Providers lists the providers that are set up.
@@ -51,32 +50,30 @@ func (s *Service) provider(name string) provider.Provider {
 }
 
 // apply decides on evidence for a locked chain, writes the result, and updates the chain in memory.
-func (s *Service) apply(ctx context.Context, tx *postgres.Tx, chain order.Chain, e order.Evidence) (order.Outcome, error) {
+func (s *Service) apply(tx *postgres.Tx, chain order.Chain, e order.Evidence) order.Outcome {
 	o := chain.Order
 	if p := o.Payment(e.PaymentNo); p != nil && p.Account == anyAccount && s.boundProvider(p) != nil {
 		p.Account = s.boundProvider(p).Account()
 	}
 	d := order.Decide(chain, e, tx.Now)
 	if d.Event == "" {
-		return d.Outcome, nil
+		return d.Outcome
 	}
 	was, refunded := o.State, o.Refunded().Minor
 	record(tx, o, e, d)
 	s.announce(tx, o, was, refunded)
 
-	var jobs []queue.Job
 	if d.Payment.NextQueryAt.Equal(tx.Now) {
-		jobs = append(jobs, queue.Advance{OrderID: o.ID})
+		queue.Add(tx, queue.Advance{OrderID: o.ID})
 	}
 	if d.Deliver {
-		jobs = append(jobs, fulfillment.Plan(tx, o)...)
+		fulfillment.Plan(tx, o)
 		for _, other := range chain.Others {
-			if _, err := s.apply(ctx, tx, order.Chain{Order: other}, order.Evidence{Signal: order.Supersede, Source: order.FromSystem}); err != nil {
-				return "", err
-			}
+			s.apply(tx, order.Chain{Order: other}, order.Evidence{Signal: order.Supersede, Source: order.FromSystem})
 		}
 	}
-	return d.Outcome, cmp.Or(s.followUp(ctx, tx, chain), s.outbox.Add(ctx, tx, jobs...))
+	s.followUp(tx, chain)
+	return d.Outcome
 }
 
 // announce tells the merchant and the buyer what has changed since the order had that state and those refunds.
@@ -138,14 +135,13 @@ func record(tx *postgres.Tx, o *order.Order, e order.Evidence, d order.Decision)
 }
 
 // followUp draws the consequences of where an order's money now stands.
-func (s *Service) followUp(ctx context.Context, tx *postgres.Tx, chain order.Chain) error {
+func (s *Service) followUp(tx *postgres.Tx, chain order.Chain) {
 	o := chain.Order
 	if bought := o.Payment(o.PaidBy); bought != nil && o.Refundable(bought) == 0 {
 		fulfillment.Cancel(tx, o, "")
 	}
-	_, err := s.apply(ctx, tx, chain, order.Evidence{Signal: order.Empty, Source: order.FromSystem})
+	s.apply(tx, chain, order.Evidence{Signal: order.Empty, Source: order.FromSystem})
 	cases.Refresh(tx, o)
-	return err
 }
 
 func eventFor(o *order.Order, e order.Evidence, d order.Decision) order.Event {
@@ -172,8 +168,7 @@ func eventFor(o *order.Order, e order.Evidence, d order.Decision) order.Event {
 }
 
 func saveOrder(tx *postgres.Tx, o *order.Order) {
-	tx.Write("UPDATE orders SET state = ?, reason = ?, paid_by = ?, paid_at = ?, last_query_at = ?, due_at = ? WHERE id = ?",
-		o.State, o.Reason, o.PaidBy, postgres.Time(o.PaidAt), postgres.Time(o.LastQueryAt), postgres.Time(o.DueAt()), o.ID)
+	tx.Write("CALL save_order(?, ?, ?, ?, ?, ?, ?)", o.ID, o.State, o.Reason, o.PaidBy, postgres.Time(o.PaidAt), postgres.Time(o.LastQueryAt), postgres.Time(o.DueAt()))
 }
 
 func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
@@ -184,10 +179,9 @@ func insertPayment(tx *postgres.Tx, o *order.Order, p order.Payment) {
 }
 
 func savePayment(tx *postgres.Tx, p *order.Payment) {
-	tx.Write(`UPDATE payments SET (state, trade_no, reference, pay_url, proof, payer, failure, amount, reported, outside, foreign_total, notices, queries, unknowns,
-		abandoned, sends, sent_at, claimed_at, returned_at, hinted_at, paid_at, next_query_at) = (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE payment_no = ?`,
+	tx.Write("CALL save_payment(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", p.No,
 		p.State, p.TradeNo, p.Reference, p.PayURL, p.Proof, p.Payer, p.Failure, p.Amount, p.Reported, p.Outside, p.ForeignTotal, p.Notices, p.Queries, p.Unknowns,
-		p.Abandoned, p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt), p.No)
+		p.Abandoned, p.Sends, postgres.Time(p.SentAt), postgres.Time(p.ClaimedAt), postgres.Time(p.ReturnedAt), postgres.Time(p.HintedAt), postgres.Time(p.PaidAt), postgres.Time(p.NextQueryAt))
 }
 
 // locked runs work on an order's locked chain, and gives the order as work left it.

@@ -45,11 +45,12 @@ func (c *Console) actionForm(v *visit) error {
 		return err
 	}
 	view := actionView{visit: v, Preview: preview, FormKey: rand.Text(), Back: "/admin"}
-	if preview.Case != nil {
+	switch {
+	case preview.Case != nil:
 		view.Back = fmt.Sprintf("/cases/%d", v.id())
-	} else if preview.Order != nil {
+	case preview.Order != nil:
 		view.Back = "/orders/" + preview.Order.No
-	} else if preview.Subscription != nil {
+	case preview.Subscription != nil:
 		view.Back = "/subscriptions/" + preview.Subscription.No
 	}
 	return v.render("action", view)
