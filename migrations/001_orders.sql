@@ -110,7 +110,7 @@ CREATE TABLE payments (
   paid_at       timestamptz,
   next_query_at timestamptz
 ) WITH (fillfactor = 90);
-CREATE INDEX payments_by_order ON payments (order_id);
+CREATE INDEX payments_by_order ON payments (order_id, created_at);
 CREATE INDEX payments_search ON payments (lower(trade_no)) WHERE trade_no <> '';
 CREATE INDEX payments_paid ON payments (paid_at) WHERE state = 'succeeded';
 CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('queued', 'processing', 'unknown');
@@ -136,7 +136,7 @@ CREATE TABLE refunds (
   next_at     timestamptz,
   finished_at timestamptz
 );
-CREATE INDEX refunds_by_order ON refunds (order_id);
+CREATE INDEX refunds_by_order ON refunds (order_id, created_at);
 CREATE INDEX refunds_unfinished ON refunds (order_id) WHERE state IN ('pending', 'unknown');
 CREATE INDEX refunds_finished ON refunds (finished_at) WHERE state = 'succeeded';
 
@@ -177,7 +177,7 @@ CREATE TABLE cases (
 );
 CREATE UNIQUE INDEX cases_one_open_per_order ON cases (order_id, kind) WHERE closed_at IS NULL AND order_id IS NOT NULL;
 CREATE UNIQUE INDEX cases_one_open_per_trade ON cases (trade_no, provider, kind) WHERE closed_at IS NULL AND order_id IS NULL;
-CREATE INDEX cases_by_order ON cases (order_id);
+CREATE INDEX cases_by_order ON cases (order_id, id);
 CREATE INDEX cases_refunded_outside ON cases (user_id) WHERE kind = 'refunded_outside';
 CREATE INDEX cases_queues ON cases (kind, id) INCLUDE (currency, amount, opened_at) WHERE closed_at IS NULL;
 CREATE INDEX cases_open ON cases (id) WHERE closed_at IS NULL;
@@ -236,7 +236,7 @@ CREATE TABLE rejections (
   copies     bigint NOT NULL,
   at         timestamptz NOT NULL
 );
-CREATE INDEX rejections_by_order ON rejections (order_id) WHERE order_id IS NOT NULL;
+CREATE INDEX rejections_by_order ON rejections (order_id, at) WHERE order_id IS NOT NULL;
 CREATE INDEX rejections_newest ON rejections (at, id);
 
 -- The same, counted by the minute, for those that name a payment of ours.

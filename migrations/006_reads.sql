@@ -1,15 +1,16 @@
 -- Hot reads are functions: one round trip each, with plans that the connection keeps.
--- They gather rows and decide nothing.
+-- They gather rows and decide nothing. Every part of a statement is set up on each call, needed or not, so
+-- lists are ARRAY(…), which needs no aggregate, and what is seldom there has a function of its own.
 
 CREATE FUNCTION read_order(wanted bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (SELECT to_json(x) FROM (
     SELECT o.*,
-      (SELECT json_agg(p ORDER BY p.created_at) FROM payments p WHERE p.order_id = o.id) AS payments,
-      (SELECT json_agg(r ORDER BY r.created_at) FROM refunds r WHERE r.order_id = o.id) AS refunds,
+      ARRAY(SELECT p FROM payments p WHERE p.order_id = o.id ORDER BY p.created_at) AS payments,
+      ARRAY(SELECT r FROM refunds r WHERE r.order_id = o.id ORDER BY r.created_at) AS refunds,
       (SELECT order_no FROM orders WHERE replaces = o.order_no) AS replaced_by,
-      (SELECT json_agg(d ORDER BY d.kind) FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
-      (SELECT json_agg(c ORDER BY c.id) FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL) AS cases
+      ARRAY(SELECT d FROM deliveries d WHERE d.order_id = o.id ORDER BY d.kind) AS deliveries,
+      ARRAY(SELECT c FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.id) AS cases
     FROM orders o WHERE o.id = wanted) x);
 END $$;
 
@@ -21,7 +22,7 @@ END $$;
 -- The other orders of a chain.
 CREATE FUNCTION read_others(wanted bigint, head bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN (SELECT json_agg(read_order(id)) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain WHERE id <> wanted);
+  RETURN to_json(ARRAY(SELECT read_order(id) FROM (SELECT head AS id UNION ALL SELECT id FROM orders WHERE first_id = head) chain WHERE id <> wanted));
 END $$;
 
 CREATE FUNCTION read_chain_by_token(wanted text) RETURNS json LANGUAGE plpgsql STABLE AS $$
@@ -55,28 +56,41 @@ $$;
 CREATE VIEW subscription_rows AS
 SELECT s.*, (SELECT to_json(p) FROM products p WHERE (p.sku, p.version) = (s.sku, s.version)) AS product FROM subscriptions s;
 
-CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION read_subscription(wanted text) RETURNS json LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
-  RETURN (SELECT json_build_object(
-    'order', read_order(o.id),
-    'account', (SELECT to_json(a) FROM (SELECT * FROM accounts, adjustments_of(o.id) WHERE user_id = o.user_id) a),
-    'others', read_others(o.id, coalesce(o.first_id, o.id)),
-    'subscription', (SELECT to_json(s) FROM subscription_rows s WHERE o.subscription_no IS NOT NULL AND subscription_no = o.subscription_no),
-    'twin', (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
-      AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1),
-    'rejections', (SELECT json_agg(r ORDER BY r.at DESC) FROM rejections r WHERE r.order_id = o.id),
-    'messages', (SELECT json_agg(m) FROM (SELECT topic, state, attempts, result FROM messages WHERE order_id = o.id ORDER BY id) m),
-    'runbooks', (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL),
-    'waiting', (SELECT json_agg(json_build_object('id', r.id, 'action', r.action, 'requester', s.email) ORDER BY r.id)
-      FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.state = 'pending'
-        AND r.order_id = ANY (ARRAY(SELECT id FROM orders WHERE first_id = coalesce(o.first_id, o.id)) || coalesce(o.first_id, o.id))),
-    'outage', o.state <> 'paid' AND EXISTS (SELECT FROM payments JOIN gates USING (provider) WHERE order_id = o.id AND probe_at IS NOT NULL),
-    'incident', (SELECT to_json(i) FROM incidents i WHERE i.id = (SELECT max(incident_id) FROM incident_orders WHERE order_id = o.id)),
-    'events', (SELECT json_agg(e) FROM (
-      SELECT id, case_id, at, kind, source, actor, code, payment_no, state, detail FROM events
-      WHERE order_id = o.id AND id < before_event ORDER BY id DESC LIMIT most) e))
-  FROM orders o WHERE o.order_no = wanted);
+  RETURN (SELECT to_json(s) FROM subscription_rows s WHERE subscription_no = wanted);
+END $$;
+
+CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE AS $$
+DECLARE o record; chain bigint[]; account json; runbooks json; incident json; outage boolean;
+BEGIN
+  SELECT id, user_id, sku, state, created_at, subscription_no, coalesce(first_id, id) AS head,
+    ARRAY(SELECT id FROM orders WHERE first_id = coalesce(x.first_id, x.id)) AS replacements,
+    EXISTS (SELECT FROM ledger WHERE order_id = x.id AND kind NOT IN ('purchase', 'usage')) AS adjusted,
+    EXISTS (SELECT FROM cases WHERE order_id = x.id AND closed_at IS NULL) AS in_case,
+    (SELECT incident_id FROM incident_orders WHERE order_id = x.id ORDER BY incident_id DESC LIMIT 1)
+  INTO o FROM orders x WHERE order_no = wanted;
+  IF NOT FOUND THEN RETURN NULL; END IF;
+  chain := o.replacements || o.head;
+  IF o.adjusted THEN account := (SELECT to_json(a) FROM (SELECT * FROM accounts, adjustments_of(o.id) WHERE user_id = o.user_id) a); END IF;
+  IF o.in_case THEN runbooks := (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL); END IF;
+  IF o.incident_id IS NOT NULL THEN incident := (SELECT to_json(i) FROM incidents i WHERE id = o.incident_id); END IF;
+  IF o.state <> 'paid' THEN outage := EXISTS (SELECT FROM payments JOIN gates USING (provider) WHERE order_id = o.id AND probe_at IS NOT NULL); END IF;
+  RETURN (SELECT to_json(h) FROM (SELECT runbooks, incident, outage, read_order(o.id) AS "order", read_subscription(o.subscription_no) AS subscription,
+    coalesce(account, (SELECT to_json(a) FROM accounts a WHERE user_id = o.user_id)) AS account,
+    CASE WHEN o.replacements <> '{}' THEN read_others(o.id, o.head) END AS others,
+    (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
+      AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1) AS twin,
+    ARRAY(SELECT r FROM rejections r WHERE r.order_id = o.id ORDER BY r.at DESC) AS rejections,
+    ARRAY(SELECT m FROM (SELECT topic, state, attempts, result FROM messages WHERE order_id = o.id ORDER BY id) m) AS messages,
+    ARRAY(SELECT read_waiting(id) FROM requests WHERE state = 'pending' AND order_id = ANY (chain) ORDER BY id) AS waiting,
+    ARRAY(SELECT e FROM (SELECT id, case_id, at, kind, source, actor, code, payment_no, state, detail FROM events
+      WHERE order_id = o.id AND id < before_event ORDER BY id DESC LIMIT most) e) AS events) h);
+END $$;
+
+CREATE FUNCTION read_waiting(wanted bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  RETURN (SELECT json_build_object('id', r.id, 'action', r.action, 'requester', s.email) FROM requests r JOIN staff s ON s.id = r.requester_id WHERE r.id = wanted);
 END $$;
 
 -- Also notes the visit, but only now and then, so that most requests write nothing.
@@ -85,9 +99,9 @@ DECLARE found_login record;
 BEGIN
   SELECT s.id, s.email, s.role, s.time_zone, s.disabled, s.epoch, s.totp_secret <> '' AS has_factor, s.password_hash <> '' AS has_password,
     l.token_hash, l.factor, l.expires_at, l.seen_at, date_part('epoch', now() - l.verified_at) AS since_verified,
-    (SELECT count(*) FROM (SELECT FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99) r) AS waiting,
-    (SELECT json_agg(a ORDER BY a.id) FROM alerts a WHERE a.resolved_at IS NULL) AS alerts,
-    (SELECT json_agg(v ORDER BY v.name) FROM saved_views v WHERE v.staff_id = s.id) AS views
+    cardinality(ARRAY(SELECT 1 FROM requests WHERE state = 'pending' AND requester_id <> s.id LIMIT 99)) AS waiting,
+    ARRAY(SELECT a FROM alerts a WHERE a.resolved_at IS NULL ORDER BY a.id) AS alerts,
+    ARRAY(SELECT v FROM saved_views v WHERE v.staff_id = s.id ORDER BY v.name) AS views
   INTO found_login FROM sessions l JOIN staff s ON s.id = l.staff_id AND s.epoch = l.epoch
   WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > now() AND l.seen_at > now() - idle;
   IF NOT FOUND THEN RETURN NULL; END IF;
@@ -113,7 +127,7 @@ END $$;
 CREATE VIEW order_rows AS
 SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state, o.created_at, o.service_id <> '' OR o.subscription_no IS NOT NULL AS automatic,
   ARRAY(SELECT d.state FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
-  (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.opened_at DESC LIMIT 1) AS open_case
+  (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.id DESC LIMIT 1) AS open_case
 FROM orders o;
 
 CREATE VIEW payment_rows AS
@@ -121,10 +135,9 @@ SELECT p.*, greatest(foreign_total, outside + (SELECT coalesce(sum(amount), 0) F
   WHERE r.order_id = p.order_id AND r.payment_no = p.payment_no AND r.state = 'succeeded')) AS refunded
 FROM payments p;
 
-CREATE FUNCTION read_rows(wanted bigint[]) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION read_rows(wanted bigint[]) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN (SELECT coalesce(json_agg(r ORDER BY array_position(wanted, r.id)), '[]') FROM order_rows r WHERE r.id = ANY (wanted));
+  RETURN to_json(ARRAY(SELECT (SELECT r FROM order_rows r WHERE r.id = each) FROM unnest(wanted) each));
 END $$;
 
 CREATE FUNCTION held_by(wanted text, moment timestamptz) RETURNS TABLE (held numeric) LANGUAGE sql STABLE AS $$
@@ -138,8 +151,7 @@ $$;
 CREATE VIEW usage_rows AS SELECT u.*, (SELECT order_no FROM orders WHERE id = u.order_id) FROM usage u;
 
 -- Locks a request ID and its user's account, and then reads all that a charge depends on.
-CREATE FUNCTION lock_spending(request text, spender text, of_model text, of_order text, today date, moment timestamptz) RETURNS json LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION lock_spending(request text, spender text, of_model text, of_order text, today date, moment timestamptz) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE balance bigint;
 BEGIN
   CALL lock_name('usage ' || request);
@@ -152,8 +164,7 @@ BEGIN
   FROM held_by(spender, moment), daily_limit_of(spender));
 END $$;
 
-CREATE FUNCTION read_balance(wanted text, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION read_balance(wanted text, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
   RETURN (SELECT to_json(b) FROM (SELECT *, (SELECT max(grace_end) FROM (
       -- A renewal that is due has the same grace as one that has failed. One that is paid, and not booked yet, has its period.
@@ -164,35 +175,30 @@ BEGIN
 END $$;
 
 -- The statement holds the entries whose being usage is one of with_usage.
-CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer, with_usage boolean[], since date, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION read_user(wanted text, before_entry bigint, most integer, with_usage boolean[], since date, moment timestamptz) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE newest bigint[] := ARRAY(SELECT id FROM orders WHERE user_id = wanted ORDER BY created_at DESC, id DESC LIMIT most);
 BEGIN
-  RETURN (SELECT json_build_object(
-    'account', read_balance(wanted, moment),
-    'days', (SELECT json_agg(d) FROM (SELECT day, model, credits, calls, last_entry FROM usage_days WHERE user_id = wanted AND day >= since) d),
-    'subscriptions', (SELECT json_agg(s) FROM (SELECT * FROM subscription_rows WHERE user_id = wanted ORDER BY created_at DESC LIMIT 10) s),
-    'holds', (SELECT json_agg(h) FROM (SELECT request_id, held, expires_at FROM usage WHERE user_id = wanted AND state = 'held' AND expires_at > moment ORDER BY expires_at LIMIT 10) h),
-    'orders', read_rows(newest),
-    'payments', (SELECT json_agg(p ORDER BY p.created_at DESC) FROM (
-      SELECT order_id, payment_no, trade_no, amount, state, created_at, paid_at, refunded FROM payment_rows WHERE order_id = ANY (newest)) p),
-    'ledger', (SELECT json_agg(l) FROM (
+  RETURN (SELECT to_json(u) FROM (SELECT read_balance(wanted, moment) AS account, read_rows(newest) AS orders,
+    ARRAY(SELECT d FROM (SELECT day, model, credits, calls, last_entry FROM usage_days WHERE user_id = wanted AND day >= since) d) AS days,
+    ARRAY(SELECT read_subscription(subscription_no) FROM subscriptions WHERE user_id = wanted ORDER BY created_at DESC LIMIT 10) AS subscriptions,
+    ARRAY(SELECT h FROM (SELECT request_id, held, expires_at FROM usage WHERE user_id = wanted AND state = 'held' AND expires_at > moment ORDER BY expires_at LIMIT 10) h) AS holds,
+    ARRAY(SELECT p FROM (SELECT order_id, payment_no, trade_no, amount, state, paid_at, refunded FROM payment_rows WHERE order_id = ANY (newest) ORDER BY created_at DESC) p) AS payments,
+    ARRAY(SELECT l FROM (
       SELECT id, at, kind, code, credits, days, balance, member_until, (SELECT order_no FROM orders WHERE id = order_id),
-        (SELECT to_json(u) FROM (SELECT request_id, order_no, model, input_tokens, output_tokens FROM usage_rows WHERE kind = 'usage' AND request_id = substr(key, 7)) u) AS usage
+        CASE WHEN kind = 'usage' THEN (SELECT u FROM (SELECT request_id, model, input_tokens, output_tokens FROM usage WHERE request_id = substr(key, 7)) u) END AS usage
       FROM (SELECT e.* FROM unnest(with_usage) is_usage, LATERAL (
-        SELECT * FROM ledger WHERE user_id = wanted AND (kind = 'usage') = is_usage AND id < before_entry ORDER BY id DESC LIMIT most) e ORDER BY id DESC LIMIT most) e) l))
-  FROM accounts a WHERE a.user_id = wanted);
+        SELECT * FROM ledger WHERE user_id = wanted AND (kind = 'usage') = is_usage AND id < before_entry ORDER BY id DESC LIMIT most) e ORDER BY id DESC LIMIT most) e) l) AS ledger
+  FROM accounts WHERE user_id = wanted) u);
 END $$;
 
 -- Every record that one of the words names, in any letter case.
-CREATE FUNCTION find_records(words text[]) RETURNS json LANGUAGE plpgsql STABLE
-SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION find_records(words text[]) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN (SELECT coalesce(json_agg(json_build_object('word', word, 'exact', hit.name = word, 'user', hit.user_id,
-      'subscription', (SELECT to_json(s) FROM subscription_rows s WHERE hit.other = 'subscription' AND subscription_no = hit.name),
-      'usage', (SELECT to_json(u) FROM usage_rows u WHERE hit.other = 'usage' AND request_id = hit.name),
-      'order', (SELECT to_json(r) FROM order_rows r WHERE r.id = hit.order_id),
-      'case', (SELECT to_json(c) FROM cases c WHERE c.id = hit.case_id))), '[]')
+  RETURN to_json(ARRAY(SELECT x FROM (SELECT word, hit.name = word AS exact, hit.user_id AS "user",
+      CASE WHEN hit.other = 'subscription' THEN read_subscription(hit.name) END AS subscription,
+      (SELECT u FROM usage_rows u WHERE hit.other = 'usage' AND request_id = hit.name) AS usage,
+      CASE WHEN hit.order_id IS NOT NULL THEN read_rows(ARRAY[hit.order_id]) -> 0 END AS "order",
+      (SELECT c FROM cases c WHERE c.id = hit.case_id) AS "case"
     FROM unnest(words) word, LATERAL (
       SELECT order_no, id, NULL::text, NULL::bigint, NULL FROM orders WHERE lower(order_no) = lower(word)
       UNION ALL SELECT payment_no, order_id, NULL, NULL, NULL FROM payments WHERE payment_no IN (word, upper(word))
@@ -204,7 +210,7 @@ BEGIN
       UNION ALL SELECT word, NULL, NULL, id, NULL FROM cases WHERE order_id IS NULL AND kind = 'unmatched_notice' AND resolution NOT IN ('attached', 'cause_gone') AND lower(trade_no) = lower(word)
       UNION ALL SELECT word, NULL, NULL, id, NULL FROM cases WHERE order_id IS NULL AND kind = 'unmatched_notice' AND resolution NOT IN ('attached', 'cause_gone') AND lower(payment_no) = lower(word)
       UNION ALL (SELECT word, id, NULL, NULL, NULL FROM orders WHERE word LIKE '%@%' AND email <> '' AND lower(email) = lower(word) ORDER BY id DESC LIMIT 50)
-      ) hit (name, order_id, user_id, case_id, other));
+      ) hit (name, order_id, user_id, case_id, other)) x));
 END $$;
 
 -- The earliest time at which the sweeper has anything to do.

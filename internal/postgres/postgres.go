@@ -45,7 +45,7 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{
-		DB:     bun.NewDB(openPool(config, pool{size: 16, limit: 10 * time.Second}), pgdialect.New()),
+		DB:     bun.NewDB(openPool(config, pool{size: 8, limit: 10 * time.Second}), pgdialect.New()),
 		Long:   bun.NewDB(openPool(config, pool{size: 4}), pgdialect.New()),
 		Queue:  openPool(config, pool{size: 4, limit: 90 * time.Second}),
 		Now:    time.Now,
@@ -63,7 +63,8 @@ func (db *DB) Close() error {
 }
 
 func openPool(config pgdriver.Config, p pool) *sql.DB {
-	params := map[string]any{"timezone": "UTC", "jit": "off"}
+	// Only statements in functions have parameters, and each is written for one plan.
+	params := map[string]any{"timezone": "UTC", "jit": "off", "plan_cache_mode": "force_generic_plan"}
 	for name, value := range config.ConnParams {
 		params[name] = value
 	}

@@ -2,13 +2,13 @@ package staff
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/alexedwards/scs/v2"
+	"github.com/segmentio/encoding/json"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"

@@ -2,7 +2,6 @@ package staff
 
 import (
 	"fmt"
-	"html/template"
 	"io"
 	"maps"
 	"net/url"
@@ -19,36 +18,13 @@ import (
 	"paydesk/internal/search"
 )
 
-// orderLine is a row of an order table, in words. Working them out here is much cheaper than in the template.
-type orderLine struct {
-	No, UserID, UserURL, Name, Amount, Currency, Created string
-	Payment, Delivery                                    template.HTML
-}
-
-func (v *visit) orderLines(rows []search.Row) []orderLine {
-	lines := make([]orderLine, len(rows))
-	for i, r := range rows {
-		lines[i] = orderLine{
-			No: r.No, UserID: r.UserID, UserURL: userURL(r.UserID), Name: r.Name, Amount: r.Grouped(), Currency: r.Currency,
-			Created: v.L.Time(r.CreatedAt), Payment: web.Badge(v.L.Language, "state", string(r.State)),
-		}
-		if delivery := string(order.LeastFinished(r.Deliveries)); delivery != "" {
-			lines[i].Delivery = web.Badge(v.L.Language, "delivery", delivery)
-		}
-		if r.Case != "" && r.Case != order.CaseUndelivered { // The delivery's own badge says that.
-			lines[i].Payment += " " + web.Badge(v.L.Language, "case", string(r.Case))
-		}
-	}
-	return lines
-}
-
 func userURL(userID string) string { return "/users/" + url.PathEscape(userID) }
 
 type ordersView struct {
 	*visit
 	Filter search.Filter
 	States []order.State
-	Lines  []orderLine
+	Lines  []search.Row
 	Next   string
 }
 
@@ -116,13 +92,13 @@ func (c *Console) orders(v *visit) error {
 	if err := v.show(err, fault.Invalid); err != nil {
 		return err
 	}
-	return v.render("orders", ordersView{visit: v, Filter: filter, States: order.States, Lines: v.orderLines(page.Rows), Next: page.Next})
+	return v.render("orders", ordersView{visit: v, Filter: filter, States: order.States, Lines: page.Rows, Next: page.Next})
 }
 
 type searchView struct {
 	*visit
 	search.Results
-	Lines []orderLine
+	Lines []search.Row
 }
 
 func (c *Console) search(v *visit) error {
@@ -149,5 +125,5 @@ func (c *Console) search(v *visit) error {
 		return v.redirect(userURL(found.Users[0]))
 	}
 	v.Search = postgres.Excerpt(text, 4*search.MaxText)
-	return v.render("search", searchView{visit: v, Results: found, Lines: v.orderLines(found.Orders)})
+	return v.render("search", searchView{visit: v, Results: found, Lines: found.Orders})
 }

@@ -5,6 +5,7 @@ import (
 
 	"paydesk/internal/action"
 	"paydesk/internal/handlers/web"
+	"paydesk/internal/search"
 	"paydesk/internal/timeline"
 )
 
@@ -13,7 +14,7 @@ type subscriptionView struct {
 	timeline.SubscriptionHistory
 	Verdict  timeline.Verdict
 	Timeline []timeline.Entry
-	Lines    []orderLine
+	Lines    []search.Row
 	Offers   []action.Offer
 	// Request is the one that the reader has just made.
 	Request *action.Request
@@ -28,7 +29,7 @@ func (c *Console) subscription(v *visit) error {
 	}
 	view := subscriptionView{
 		visit: v, SubscriptionHistory: history, Verdict: history.Judge(v.L), Timeline: timeline.Describe(v.L, nil, history.Events),
-		Lines: v.orderLines(history.Charges), Offers: action.SubscriptionOffers(v.Me.Actor, history.Subscription), FormKey: rand.Text(),
+		Lines: history.Charges, Offers: action.SubscriptionOffers(v.Me.Actor, history.Subscription), FormKey: rand.Text(),
 	}
 	if id := number(get("request")); id != 0 {
 		if r, err := c.Actions.Get(v.ctx(), v.Me.Actor, id); err == nil && r.SubscriptionNo == history.Subscription.No {

@@ -15,7 +15,7 @@ import (
 type userView struct {
 	*visit
 	search.User
-	Lines []orderLine
+	Lines []search.Row
 	Show  string
 	// Chart has no bars, and Models is empty, for a user with no recent use.
 	Chart  chart
@@ -28,7 +28,7 @@ func (c *Console) user(v *visit) error {
 	if view.User, err = search.ReadUser(v.ctx(), c.DB, v.Me.Actor, web.Path(v.r, "user_id"), search.Statement{Show: view.Show, Before: v.cursor()}, now); err != nil {
 		return err
 	}
-	if view.Lines = v.orderLines(view.Orders.Rows); view.Use != nil {
+	if view.Lines = view.Orders.Rows; len(view.Use) > 0 {
 		view.Chart, view.Models = drawUse(v.L, view.Use, now), sumBy(view.Use, func(u search.Use) string { return u.Model })
 	}
 	return v.render("user", view)

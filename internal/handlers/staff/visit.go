@@ -2,6 +2,7 @@ package staff
 
 import (
 	"context"
+	"html/template"
 	"net/http"
 	"net/url"
 	"slices"
@@ -115,7 +116,6 @@ func (v *visit) fail(err error) {
 type Link struct {
 	Path, Label string
 	Current     bool
-	Count       int
 }
 
 var readers = []authz.Permission{authz.ReadOrders}
@@ -137,18 +137,21 @@ var sections = []struct {
 }
 
 // Nav lists the sections that the reader may open.
-func (v *visit) Nav() (links []Link) {
+func (v *visit) Nav() template.HTML {
+	var m web.Markup
 	for _, s := range sections {
 		if !slices.ContainsFunc(s.needs, v.Me.Can) {
 			continue
 		}
-		link := Link{Path: s.path, Label: v.L.T(s.label), Current: strings.HasPrefix(v.r.URL.Path, s.path)}
-		if s.path == "/approvals" && v.Me.Can(authz.Approve) {
-			link.Count = v.Me.Waiting
+		if m.Add(`<a href="/{}"`, s.path[1:]); strings.HasPrefix(v.r.URL.Path, s.path) {
+			m.Add(` aria-current="page"`)
 		}
-		links = append(links, link)
+		if m.Add(`>{}`, v.L.T(s.label)); s.path == "/approvals" && v.Me.Can(authz.Approve) && v.Me.Waiting > 0 {
+			m.Add(` <span class="badge warn">{}</span>`, strconv.Itoa(v.Me.Waiting))
+		}
+		m.Add(`</a>`)
 	}
-	return links
+	return m.HTML()
 }
 
 // MaySearch reports whether the search box is of any use to the reader.

@@ -19,23 +19,22 @@ import (
 )
 
 // Pages are the templates of one folder, parsed once for each language.
-type Pages struct {
-	byLanguage map[*i18n.Language]map[string]*template.Template
-}
+type Pages map[*i18n.Language]*template.Template
 
-// LoadPages parses a folder. Its files that start with _ are shared by the others, and define "layout".
+// LoadPages parses a folder. Its files that start with _ are shared by the others, each of which defines "title" and "main".
 func LoadPages(folder string) Pages {
 	names, _ := fs.Glob(templates.Files, folder+"/*.html")
-	pages := Pages{byLanguage: map[*i18n.Language]map[string]*template.Template{}}
+	pages := Pages{}
 	for _, language := range i18n.Languages {
-		shared := template.New("").Funcs(functions(language))
-		pages.byLanguage[language] = map[string]*template.Template{}
-		for _, name := range names { // Sorted, so the shared files come first.
-			if base := path.Base(name); strings.HasPrefix(base, "_") {
-				template.Must(shared.New(name).Parse(source(name, language)))
-			} else {
-				page := template.Must(template.Must(shared.Clone()).New(name).Parse(source(name, language)))
-				pages.byLanguage[language][strings.TrimSuffix(base, ".html")] = page
+		pages[language] = template.New("").Funcs(functions(language))
+		for _, name := range names {
+			page, files := strings.TrimSuffix(path.Base(name), ".html"), []string{folder + "/_layout.html", name}
+			if strings.HasPrefix(page, "_") {
+				files = files[1:]
+			}
+			for _, file := range files {
+				// Names of its own let every page share one copy of the parts.
+				template.Must(pages[language].New(file).Parse(pageParts.ReplaceAllString(source(file, language), `{{$1 "`+page+` $2"`)))
 			}
 		}
 	}
@@ -44,6 +43,7 @@ func LoadPages(folder string) Pages {
 
 var (
 	fixedCall   = regexp.MustCompile(`\{\{(t|static) "([\w.-]+)"\}\}`)
+	pageParts   = regexp.MustCompile(`\{\{(define|template|block) "(layout|title|main|back)"`)
 	indentation = regexp.MustCompile(`\n\s+`)
 )
 
@@ -67,17 +67,15 @@ func functions(language *i18n.Language) template.FuncMap {
 	return template.FuncMap{
 		"t": language.T,
 		// word is the message for a value, such as word "state" .State.
-		"word":     func(section string, value any) string { return language.T(section + "." + fmt.Sprint(value)) },
-		"badge":    func(section string, value any) template.HTML { return Badge(language, section, fmt.Sprint(value)) },
+		"word": func(section string, value any) string { return language.T(section + "." + fmt.Sprint(value)) },
+		"badge": func(section string, value any) template.HTML {
+			return new(Markup).Badge(language, section, fmt.Sprint(value)).HTML()
+		},
+		"copyable": func(id string) template.HTML { return new(Markup).Copyable(language, id).HTML() },
 		"number":   language.Number,
 		"segment":  url.PathEscape,
 		"markdown": markdown.HTML,
 	}
-}
-
-// Badge is a status in words, coloured by its own name. One call costs a template less than the markup would.
-func Badge(language *i18n.Language, section, value string) template.HTML {
-	return template.HTML(`<span class="badge ` + template.HTMLEscapeString(value) + `">` + template.HTMLEscapeString(language.T(section+"."+value)) + "</span>")
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -87,7 +85,7 @@ func (p Pages) Render(w http.ResponseWriter, status int, language *i18n.Language
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
-	if err := p.byLanguage[language][name].ExecuteTemplate(buffer, "layout", view); err != nil {
+	if err := p[language].ExecuteTemplate(buffer, name+" layout", view); err != nil {
 		return fmt.Errorf("render %s: %w", name, err)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
