@@ -24,6 +24,7 @@ const (
 
 // rates drives the main work at 16 connections, each with a login of its own, beside pgbench.
 func (b bench) rates(ctx context.Context) {
+	must(b.db.Long.ExecContext(ctx, "VACUUM")) // Or the server would tidy up after an earlier run, in the middle of this one.
 	site, server := b.serve(ctx, "--no-workers")
 	defer stop(server)
 	var agents []string
