@@ -119,7 +119,7 @@ func (w work) connect(ctx context.Context, site *rig.Rig, client int) func(i int
 	return func(i int) {
 		request := w.request(client, i)
 		status, location := exchange(request)
-		if strings.HasPrefix(location, "/") {
+		if location, _, _ = strings.Cut(location, "#"); strings.HasPrefix(location, "/") {
 			status, _ = exchange(get(location, strings.Split(request, "\r\n")[2]))
 		}
 		if (status != http.StatusOK && status != http.StatusCreated) || !bytes.Contains(body.Bytes(), marker) {

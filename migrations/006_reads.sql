@@ -106,7 +106,7 @@ BEGIN
   WHERE l.token_hash = wanted AND NOT l.revoked AND l.expires_at > now() AND l.seen_at > now() - idle;
   IF NOT FOUND THEN RETURN NULL; END IF;
   IF found_login.seen_at < now() - least(idle / 10, '1 minute') THEN
-    UPDATE sessions SET seen_at = now() WHERE token_hash = wanted;
+    UPDATE sessions SET seen_at = now() WHERE token_hash = (SELECT token_hash FROM sessions WHERE token_hash = wanted FOR UPDATE SKIP LOCKED);
   END IF;
   RETURN to_json(found_login);
 END $$;

@@ -156,7 +156,7 @@ func Look(ctx context.Context, db *postgres.DB, by authz.Actor, at Entry, into a
 		return err
 	}
 	now := db.Now()
-	return db.Read(ctx, into, "SELECT log_look(?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	return db.ReadShared(ctx, into, "SELECT log_look(?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		bun.SafeQuery(query, args...), by.Email, by.Role, by.Address, at.Action, at.OrderNo, at.UserID, now, now.Add(-lookWindow))
 }
 
@@ -167,6 +167,6 @@ func Looked(ctx context.Context, db *postgres.DB, by authz.Actor, orderNo string
 
 // ForgetLooks drops the marks that no longer hold back an entry.
 func ForgetLooks(ctx context.Context, db *postgres.DB) error {
-	_, err := db.ExecContext(ctx, "DELETE FROM looks WHERE at < ?", db.Now().Add(-lookWindow))
+	_, err := db.ExecContext(ctx, "DELETE FROM looks WHERE ctid = ANY (ARRAY(SELECT ctid FROM looks WHERE at < ? FOR UPDATE SKIP LOCKED))", db.Now().Add(-lookWindow))
 	return err
 }

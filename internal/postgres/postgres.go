@@ -30,6 +30,7 @@ type DB struct {
 	Now func() time.Time
 
 	config pgdriver.Config
+	lanes  lanes
 }
 
 type pool struct {
@@ -45,11 +46,12 @@ func Open(ctx context.Context, url string) (*DB, error) {
 		return nil, err
 	}
 	db := &DB{
-		DB:     bun.NewDB(openPool(config, pool{size: 8, limit: 10 * time.Second}), pgdialect.New()),
+		DB:     bun.NewDB(openPool(config, pool{size: 16, limit: 10 * time.Second}), pgdialect.New()),
 		Long:   bun.NewDB(openPool(config, pool{size: 4}), pgdialect.New()),
 		Queue:  openPool(config, pool{size: 4, limit: 90 * time.Second}),
 		Now:    time.Now,
 		config: config,
+		lanes:  newLanes(),
 	}
 	if err := db.PingContext(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to PostgreSQL at %s: %w", config.Addr, err), db.Close())

@@ -115,6 +115,27 @@ func TestQueuedWritesShareOneTripAndFailTogether(t *testing.T) {
 	}
 }
 
+func TestSharedReadsGetTheirOwnAnswers(t *testing.T) {
+	proxy := pgtest.NewProxy(t, pgtest.Empty(t))
+	db := pgtest.Open(t, proxy.URL)
+	const readers = 60
+	var group sync.WaitGroup
+	for _, failing := range []int{-1, 30} {
+		before := proxy.Trips()
+		for i := range readers {
+			group.Go(func() {
+				var got int
+				err := db.ReadShared(t.Context(), &got, "SELECT to_json(? + 0 / ?) FROM pg_sleep(0.0001) WHERE ? <> 7", i, i-failing, i)
+				if (err != nil) != (i == failing || i == 7) || errors.Is(err, postgres.ErrNotFound) != (i == 7) || (err == nil && got != i) {
+					t.Errorf("reader %d got %d, error %v", i, got, err)
+				}
+			})
+		}
+		group.Wait()
+		t.Logf("%d round trips for %d reads", proxy.Trips()-before, readers)
+	}
+}
+
 func TestAwkwardTextStaysText(t *testing.T) {
 	db := withTable(t, pgtest.Empty(t))
 	for _, text := range []string{`it's ? $1 ?0`, `\u0000`, `\'; DROP TABLE notes; --`, "订单\n%_"} {

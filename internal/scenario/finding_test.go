@@ -126,8 +126,8 @@ func TestRoundTrips(t *testing.T) {
 		most int64
 		do   func()
 	}{
-		{"a notice", 6, func() { w.post(notice) }},
-		{"a repeated notice", 4, func() { w.post(notice) }},
+		{"a notice", 2, func() { w.post(notice) }},
+		{"a repeated notice", 2, func() { w.post(notice) }},
 		{"the order page", 2, func() { agent.get("/orders/" + no) }},
 		{"the order list", 2, func() { agent.get("/orders?state=paid") }},
 		{"the user page", 2, func() { agent.get("/users/u1") }},

@@ -88,7 +88,7 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
 	}
 	var rows []Row
-	if err := db.Read(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {
+	if err := db.ReadShared(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {
 		return page, fmt.Errorf("list orders: %w", err)
 	}
 	return postgres.NewPage(rows, Row.cursor), nil

@@ -75,7 +75,7 @@ func Find(ctx context.Context, db *postgres.DB, by authz.Actor, text string, now
 	results := Results{Cleaned: Clean(text)}
 	whole, words := candidates(text, results.Cleaned)
 	var matches []match
-	if err := db.Read(ctx, &matches, "SELECT find_records(?)", pgdialect.Array(append(words, whole...))); err != nil {
+	if err := db.ReadShared(ctx, &matches, "SELECT find_records(?)", pgdialect.Array(append(words, whole...))); err != nil {
 		return results, fmt.Errorf("search: %w", err)
 	}
 	if narrowed, ok := only(matches, func(m match) bool { return slices.Contains(whole, m.Word) }); ok {

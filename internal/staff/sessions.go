@@ -101,7 +101,7 @@ type store struct {
 
 func (s store) FindCtx(ctx context.Context, token string) ([]byte, bool, error) {
 	var data json.RawMessage
-	err := s.db.Read(ctx, &data, "SELECT read_login(?, make_interval(secs => ?))", token, s.idle.Seconds())
+	err := s.db.ReadShared(ctx, &data, "SELECT read_login(?, make_interval(secs => ?))", token, s.idle.Seconds())
 	if errors.Is(err, postgres.ErrNotFound) {
 		return nil, false, nil
 	}
