@@ -56,6 +56,7 @@ func (c copier) events(condition string) string {
 
 func (c copier) rest() string {
 	return c.copy("deliveries", "order_id", "", "order_id: c.id; key: key || n") + c.copy("cases", "order_id", "", "id: DEFAULT; order_id: c.id; user_id: who") +
+		"DELETE FROM case_changes; INSERT INTO case_changes SELECT kind, currency, count(*), sum(amount) FROM cases WHERE closed_at IS NULL GROUP BY 1, 2;" +
 		c.copy("requests", "order_id", "", "id: n; order_id: c.id; user_id: who")
 }
 

@@ -119,8 +119,8 @@ func (w work) connect(ctx context.Context, site *rig.Rig, client int) func(i int
 	return func(i int) {
 		request := w.request(client, i)
 		status, location := exchange(request)
-		if location, _, _ = strings.Cut(location, "#"); strings.HasPrefix(location, "/") {
-			status, _ = exchange(get(location, strings.Split(request, "\r\n")[2]))
+		if location, _, _ = strings.Cut(location, "#"); location != "" {
+			status, _ = exchange(get(strings.TrimPrefix(location, site.URL), strings.Split(request, "\r\n")[2]))
 		}
 		if (status != http.StatusOK && status != http.StatusCreated) || !bytes.Contains(body.Bytes(), marker) {
 			log.Panicf("%s: status %d, and no %q: %.300s", w.name, status, w.marker, body)

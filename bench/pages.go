@@ -166,7 +166,7 @@ anyone GET /login
 anyone GET /pay/{token}/status
 anyone GET /pay/{token}/status.json
 anyone GET /pay/{token}/check
-anyone GET /pay/{done}
+anyone GET /pay/{done}/status
 api GET /api/v1/orders/{order}
 api GET /api/v1/users/{user}/orders
 api GET /api/v1/users/whale/orders?limit=100

@@ -56,11 +56,14 @@ CREATE TABLE orders (
   last_query_at   timestamptz,
   -- When the sweeper next hands the order to a worker.
   due_at          timestamptz,
+  -- The kind of its newest open case. A trigger on cases keeps it.
+  open_case       text,
   FOREIGN KEY (sku, version) REFERENCES products
 ) WITH (fillfactor = 90);
 CREATE INDEX orders_search ON orders (lower(order_no) text_pattern_ops);
 CREATE INDEX orders_by_email ON orders (lower(email), id) WHERE email <> '';
-CREATE INDEX orders_by_amount ON orders (amount, created_at, id);
+CREATE INDEX orders_by_amount ON orders (amount, state, created_at, id);
+CREATE INDEX orders_in_case ON orders (created_at, id) INCLUDE (state, amount, currency) WHERE open_case IS NOT NULL;
 CREATE INDEX orders_newest ON orders (created_at, id);
 CREATE INDEX orders_by_state ON orders (state, created_at, id);
 CREATE INDEX orders_by_user ON orders (user_id, created_at, id);
@@ -111,6 +114,7 @@ CREATE TABLE payments (
   next_query_at timestamptz
 ) WITH (fillfactor = 90);
 CREATE INDEX payments_by_order ON payments (order_id, created_at);
+CREATE INDEX payments_by_provider ON payments (provider);
 CREATE INDEX payments_search ON payments (lower(trade_no)) WHERE trade_no <> '';
 CREATE INDEX payments_paid ON payments (paid_at) WHERE state = 'succeeded';
 CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('queued', 'processing', 'unknown');
@@ -155,6 +159,7 @@ CREATE TABLE deliveries (
   PRIMARY KEY (order_id, kind)
 );
 CREATE INDEX deliveries_owed ON deliveries (order_id) WHERE state IN ('pending', 'failed');
+CREATE INDEX deliveries_pending ON deliveries (order_id) WHERE state = 'pending';
 CREATE INDEX deliveries_due ON deliveries (kind, next_attempt_at) WHERE next_attempt_at IS NOT NULL;
 
 CREATE TABLE cases (
@@ -179,12 +184,29 @@ CREATE UNIQUE INDEX cases_one_open_per_order ON cases (order_id, kind) WHERE clo
 CREATE UNIQUE INDEX cases_one_open_per_trade ON cases (trade_no, provider, kind) WHERE closed_at IS NULL AND order_id IS NULL;
 CREATE INDEX cases_by_order ON cases (order_id, id);
 CREATE INDEX cases_refunded_outside ON cases (user_id) WHERE kind = 'refunded_outside';
-CREATE INDEX cases_queues ON cases (kind, id) INCLUDE (currency, amount, opened_at) WHERE closed_at IS NULL;
+CREATE INDEX cases_queues ON cases (kind, id) WHERE closed_at IS NULL;
 CREATE INDEX cases_open ON cases (id) WHERE closed_at IS NULL;
 CREATE INDEX cases_by_owner ON cases (owner, id) WHERE closed_at IS NULL;
 CREATE INDEX cases_closed ON cases (kind, id) WHERE closed_at IS NOT NULL;
 CREATE INDEX cases_search_trade ON cases (lower(trade_no)) WHERE order_id IS NULL;
 CREATE INDEX cases_search_payment ON cases (lower(payment_no)) WHERE order_id IS NULL;
+
+-- The open cases of a kind are the sum of its rows here. Each change adds a row, so none waits for another, and a worker folds them.
+CREATE TABLE case_changes (kind text NOT NULL, currency text NOT NULL, count bigint NOT NULL, amount bigint NOT NULL);
+
+CREATE FUNCTION follow_case() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO case_changes SELECT OLD.kind, OLD.currency, -1, -OLD.amount WHERE TG_OP <> 'INSERT' AND OLD.closed_at IS NULL
+  UNION ALL SELECT NEW.kind, NEW.currency, 1, NEW.amount WHERE TG_OP <> 'DELETE' AND NEW.closed_at IS NULL;
+  UPDATE orders o SET open_case = (SELECT kind FROM cases WHERE order_id = o.id AND closed_at IS NULL ORDER BY id DESC LIMIT 1)
+  WHERE id = coalesce(NEW.order_id, OLD.order_id);
+  RETURN NULL;
+END $$;
+CREATE TRIGGER follow AFTER INSERT OR DELETE OR UPDATE OF kind, currency, amount, closed_at ON cases FOR EACH ROW EXECUTE FUNCTION follow_case();
+
+CREATE VIEW case_queues AS
+SELECT kind, currency, sum(count) AS count, sum(amount) AS amount, (SELECT opened_at FROM cases WHERE kind = c.kind AND closed_at IS NULL ORDER BY kind, id LIMIT 1) AS oldest
+FROM case_changes c GROUP BY kind, currency HAVING sum(count) > 0;
 
 -- A lead's own text for a kind of case, in place of the built-in one.
 CREATE TABLE runbooks (
@@ -215,11 +237,12 @@ CREATE TABLE events (
   subscription_no text,
   detail     json NOT NULL,
   UNIQUE (order_id, id)
-);
+  -- Frequent vacuums let the newest week be read from events_marked alone.
+) WITH (autovacuum_vacuum_insert_scale_factor = 0, autovacuum_vacuum_insert_threshold = 100000);
 CREATE INDEX events_of_case ON events (case_id, id) WHERE case_id IS NOT NULL;
 CREATE INDEX events_of_subscription ON events (subscription_no, id) WHERE subscription_no IS NOT NULL;
 CREATE INDEX events_inbox ON events (receipt, at, id) WHERE receipt <> '';
-CREATE INDEX events_marked ON events (mark, at) WHERE mark <> '';
+CREATE INDEX events_marked ON events (mark, at) INCLUDE (order_id, provider, source) WHERE mark <> '';
 CREATE INDEX events_unmatched ON events (payment_no) WHERE order_id IS NULL;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_change();
 

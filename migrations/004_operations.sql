@@ -52,7 +52,7 @@ RETURNS TABLE (signal text, provider text, at timestamptz, order_id bigint, copi
   UNION ALL SELECT CASE source WHEN 'notice' THEN 'noticed' ELSE 'answered' END, provider, at, order_id, 1 FROM events
     WHERE mark IN ('paid', 'timed_out', 'ended', 'paid_twice') AND source IN ('notice', 'query') AND at >= since AND at < until
   UNION ALL SELECT 'by_query', provider, at, order_id, 1 FROM events e WHERE mark = 'paid' AND source = 'query' AND at >= since AND at < until
-    AND (SELECT notices = 0 FROM payments WHERE payment_no = e.payment_no)
+    AND (SELECT p.notices = 0 FROM orders o JOIN payments p ON p.payment_no = o.paid_by WHERE o.id = e.order_id)
   UNION ALL SELECT 'aged', provider, at + '5 min', order_id, 1 FROM events WHERE mark = 'started' AND at >= since - interval '5 min' AND at < until - interval '5 min'
   UNION ALL SELECT 'lingering', provider, at + '5 min', order_id, 1 FROM events e WHERE mark = 'started' AND at >= since - interval '5 min' AND at < until - interval '5 min'
     AND NOT EXISTS (SELECT FROM events WHERE order_id = e.order_id AND id > e.id AND payment_no = e.payment_no AND at <= e.at + '5 min'

@@ -64,16 +64,15 @@ END $$;
 CREATE FUNCTION read_history(wanted text, before_event bigint, most integer, twin_gap interval) RETURNS json LANGUAGE plpgsql STABLE AS $$
 DECLARE o record; chain bigint[]; account json; runbooks json; incident json; outage boolean;
 BEGIN
-  SELECT id, user_id, sku, state, created_at, subscription_no, coalesce(first_id, id) AS head,
+  SELECT id, user_id, sku, state, created_at, subscription_no, open_case, coalesce(first_id, id) AS head,
     ARRAY(SELECT id FROM orders WHERE first_id = coalesce(x.first_id, x.id)) AS replacements,
     EXISTS (SELECT FROM ledger WHERE order_id = x.id AND kind NOT IN ('purchase', 'usage')) AS adjusted,
-    EXISTS (SELECT FROM cases WHERE order_id = x.id AND closed_at IS NULL) AS in_case,
     (SELECT incident_id FROM incident_orders WHERE order_id = x.id ORDER BY incident_id DESC LIMIT 1)
   INTO o FROM orders x WHERE order_no = wanted;
   IF NOT FOUND THEN RETURN NULL; END IF;
   chain := o.replacements || o.head;
   IF o.adjusted THEN account := (SELECT to_json(a) FROM (SELECT * FROM accounts, adjustments_of(o.id) WHERE user_id = o.user_id) a); END IF;
-  IF o.in_case THEN runbooks := (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL); END IF;
+  IF o.open_case IS NOT NULL THEN runbooks := (SELECT json_agg(b) FROM cases c JOIN runbooks b USING (kind) WHERE c.order_id = o.id AND c.closed_at IS NULL); END IF;
   IF o.incident_id IS NOT NULL THEN incident := (SELECT to_json(i) FROM incidents i WHERE id = o.incident_id); END IF;
   IF o.state <> 'paid' THEN outage := EXISTS (SELECT FROM payments JOIN gates USING (provider) WHERE order_id = o.id AND probe_at IS NOT NULL); END IF;
   RETURN (SELECT to_json(h) FROM (SELECT runbooks, incident, outage, read_order(o.id) AS "order", read_subscription(o.subscription_no) AS subscription,
@@ -127,7 +126,7 @@ END $$;
 CREATE VIEW order_rows AS
 SELECT o.id, o.order_no, o.user_id, o.sku, o.name, o.amount, o.currency, o.state, o.created_at, o.service_id <> '' OR o.subscription_no IS NOT NULL AS automatic,
   ARRAY(SELECT d.state FROM deliveries d WHERE d.order_id = o.id) AS deliveries,
-  (SELECT c.kind FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.id DESC LIMIT 1) AS open_case
+  o.open_case
 FROM orders o;
 
 CREATE VIEW payment_rows AS

@@ -52,7 +52,7 @@ func TestImportsPointDown(t *testing.T) {
 
 var owners = map[string]string{
 	"orders": "transition", "payments": "transition", "refunds": "transition", "rejections": "inbox", "runbooks": "cases", "saved_views": "staff",
-	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases",
+	"deliveries": "fulfillment", "events": "orderdb", "cases": "cases", "case_changes": "cases",
 	"accounts": "ledger", "ledger": "ledger", "products": "catalog", "requests": "action", "audit": "audit", "looks": "audit", "audit_head": "audit", "audit_handouts": "audit", "rules": "action",
 	"staff": "staff", "sessions": "staff", "login_attempts": "staff", "api_keys": "apikey", "messages": "notify", "river_job": "jobs", "migrations": "postgres",
 	"gates": "gate", "incidents": "incident", "goodwill": "incident", "runs": "action", "run_items": "action", "rejection_counts": "inbox", "imported": "transition",

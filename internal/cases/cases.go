@@ -144,3 +144,10 @@ func read(ctx context.Context, db postgres.Reader, id int64, lock string) (c *or
 	}
 	return c, nil
 }
+
+// Fold sums the changes to each queue into one row.
+func Fold(ctx context.Context, db *postgres.DB) error {
+	_, err := db.ExecContext(ctx, `WITH folded AS (DELETE FROM case_changes WHERE ctid = ANY (ARRAY(SELECT ctid FROM case_changes FOR UPDATE SKIP LOCKED)) RETURNING *)
+		INSERT INTO case_changes SELECT kind, currency, sum(count), sum(amount) FROM folded GROUP BY 1, 2`)
+	return err
+}

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/uptrace/bun/dialect/pgdialect"
-
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
 	"paydesk/internal/cases"
@@ -84,9 +82,7 @@ func (d Desk) Board(ctx context.Context, by authz.Actor, f Filter, after postgre
 		}
 		Rows []Row
 	}
-	err = d.DB.Read(ctx, &found, `SELECT json_build_object('rows', (SELECT json_agg(r) FROM (?) r), 'sums', (SELECT json_agg(s) FROM (
-		SELECT kind, currency, count(*), sum(amount) AS amount, min(opened_at) AS oldest FROM cases
-		WHERE closed_at IS NULL AND kind = ANY (?) GROUP BY 1, 2 ORDER BY 2) s))`, list, pgdialect.Array(order.CaseKinds))
+	err = d.DB.Read(ctx, &found, `SELECT json_build_object('rows', (SELECT json_agg(r) FROM (?) r), 'sums', (SELECT json_agg(q ORDER BY currency) FROM case_queues q))`, list)
 	if err != nil {
 		return board, fmt.Errorf("list cases: %w", err)
 	}

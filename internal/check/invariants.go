@@ -44,6 +44,10 @@ var invariants = []invariant{
 		AND (p.next_query_at IS NULL OR o.due_at IS NULL) AND o.reason <> 'written_off' AND` + unowned("'outcome_overdue', 'mismatch'")},
 	{1, "it is unfinished, with no timer and no case", orders + `WHERE o.state NOT IN ('paid', 'closed') AND o.due_at IS NULL
 		AND NOT EXISTS (SELECT FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL)`},
+	{1, "its list of cases and its own record of them differ", orders + `LEFT JOIN (SELECT DISTINCT ON (order_id) order_id, kind FROM cases
+		WHERE closed_at IS NULL ORDER BY order_id, id DESC) c ON c.order_id = o.id WHERE o.open_case IS DISTINCT FROM c.kind`},
+	{1, "its sums differ from its cases", `SELECT 'the queue ' || kind FROM (SELECT kind, currency, count, amount FROM case_changes
+		UNION ALL SELECT kind, currency, -1, -amount FROM cases WHERE closed_at IS NULL) c GROUP BY kind, currency HAVING sum(count) <> 0 OR sum(amount) <> 0`},
 	{1, "it matched no payment and has no case", `SELECT 'the notice of payment ' || e.payment_no FROM events e WHERE e.receipt = 'unmatched'
 		AND NOT EXISTS (SELECT FROM cases c WHERE c.order_id IS NULL AND c.trade_no = coalesce(e.detail->>'trade_no', e.payment_no))`},
 	{1, "its money was attached to no order", `SELECT 'case ' || c.id FROM cases c WHERE c.resolution = 'attached'

@@ -12,6 +12,7 @@ import (
 	"paydesk/internal/authz"
 	"paydesk/internal/fault"
 	"paydesk/internal/money"
+	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/search"
 	"paydesk/internal/webhook"
@@ -83,13 +84,21 @@ func (m *Monitor) Board(ctx context.Context, by authz.Actor, span string) (Board
 }
 
 var backlog = func() string {
-	const sums = " currency, count(*) AS count, sum(amount) AS amount, "
 	var parts []string
 	for i, b := range search.Backlogs {
-		parts = append(parts, fmt.Sprintf("SELECT %d AS place, '%s' AS cause, false AS cases,%smin(created_at) AS oldest FROM orders WHERE %s GROUP BY currency", i, b.Cause, sums, b.Where))
+		if b.Cause == string(order.CaseUndelivered) {
+			// Once a delivery has failed, its order has a case, and those are summed already.
+			parts = append(parts, fmt.Sprintf(`SELECT %d, kind, false, currency, count, amount, (SELECT created_at FROM orders WHERE id = (
+				SELECT order_id FROM cases WHERE kind = q.kind AND closed_at IS NULL ORDER BY kind, id LIMIT 1)) FROM case_queues q WHERE kind = 'undelivered'`, i))
+			b.Where = `id IN (SELECT order_id FROM deliveries d WHERE state = 'pending'
+				AND NOT EXISTS (SELECT FROM cases WHERE order_id = d.order_id AND kind = 'undelivered' AND closed_at IS NULL))`
+		}
+		parts = append(parts, fmt.Sprintf(`SELECT %d AS place, '%s' AS cause, false AS cases, currency, count(*) AS count, sum(amount) AS amount, min(created_at) AS oldest
+			FROM orders WHERE %s GROUP BY currency`, i, b.Cause, b.Where))
 	}
 	return `SELECT cause, cases, sum(count) AS count, min(oldest) AS oldest, json_agg(json_build_object('amount', amount, 'currency', currency) ORDER BY currency) FILTER (WHERE amount > 0) AS money
-		FROM (` + strings.Join(parts, " UNION ALL ") + " UNION ALL SELECT 99, kind, true," + sums + `min(opened_at) FROM cases WHERE closed_at IS NULL GROUP BY kind, currency) p
+		FROM (SELECT place, cause, cases, currency, sum(count) AS count, sum(amount) AS amount, min(oldest) AS oldest
+			FROM (` + strings.Join(parts, " UNION ALL ") + ` UNION ALL SELECT 99, kind, true, currency, count, amount, oldest FROM case_queues) p GROUP BY 1, 2, 3, 4) p
 		GROUP BY place, cause, cases ORDER BY place, count DESC, cause`
 }()
 

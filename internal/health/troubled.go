@@ -59,8 +59,8 @@ func troubled(db *bun.DB, p period.Period) *bun.SelectQuery {
 	return db.NewSelect().TableExpr("("+strings.Join(parts, " UNION ALL ")+") t JOIN orders o ON o.id = t.order_id", p.Start, p.End)
 }
 
-const stillOpen = `(o.state NOT IN ('paid', 'closed') OR o.id IN (SELECT order_id FROM cases WHERE closed_at IS NULL AND order_id IS NOT NULL
-	UNION ALL SELECT order_id FROM deliveries WHERE state IN ('pending', 'failed')))`
+// An order whose delivery has failed has a case.
+const stillOpen = `(o.state NOT IN ('paid', 'closed') OR o.open_case IS NOT NULL OR o.id IN (SELECT order_id FROM deliveries WHERE state = 'pending'))`
 
 // ReadWeek sums the week that holds a day, in now's zone.
 func ReadWeek(ctx context.Context, db *postgres.DB, by authz.Actor, day string, now time.Time) (w Week, err error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"paydesk/internal/audit"
+	"paydesk/internal/cases"
 	"paydesk/internal/health"
 	"paydesk/internal/staff"
 )
@@ -31,6 +32,7 @@ func (r *Runner) chores() []chore {
 		{time.Second, "the audit log was not sealed", r.Sealer.Tick},
 		{health.TickEvery, "the heartbeat was not stored", func(ctx context.Context) error { return r.Monitor.Beat(ctx, worker) }},
 		{health.TickEvery, "health was not counted", r.Monitor.Tick},
+		{time.Minute, "the queues were not summed", func(ctx context.Context) error { return cases.Fold(ctx, r.DB) }},
 		{time.Minute, "a bill was not fetched", r.Bills.FetchDue},
 		{10 * time.Minute, "tidying failed", func(ctx context.Context) error {
 			return errors.Join(staff.Purge(ctx, r.DB), audit.ForgetLooks(ctx, r.DB), health.Purge(ctx, r.DB))

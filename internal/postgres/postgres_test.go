@@ -107,8 +107,8 @@ func TestQueuedWritesShareOneTripAndFailTogether(t *testing.T) {
 		})
 	}
 	before := proxy.Trips()
-	if err := write("a", "b", "c"); err != nil || proxy.Trips()-before != 3 {
-		t.Fatalf("%d trips, want begin, writes and commit; error %v", proxy.Trips()-before, err)
+	if err := write("a", "b", "c"); err != nil || proxy.Trips()-before != 1 {
+		t.Fatalf("%d trips, want 1; error %v", proxy.Trips()-before, err)
 	}
 	if err := write("d", "a"); err == nil || count(t, db, "notes") != 3 {
 		t.Fatalf("got %v; a failed write must undo its neighbours", err)

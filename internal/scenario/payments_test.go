@@ -411,7 +411,7 @@ func TestUnverifiedNoticesAreRefused(t *testing.T) {
 func TestNoticeIsNotAcknowledgedUnlessCommitted(t *testing.T) {
 	w := newWorld(t)
 	no, payment := w.paying("u1", "credits")
-	for _, failingAt := range []string{"COMMIT", "UPDATE orders", "river_job", "lock_chain"} {
+	for _, failingAt := range []string{"COMMIT", "save_order", "add_job", "lock_chain"} {
 		w.proxy.CutAt(failingAt)
 		equal(w, "acknowledged when cut at "+failingAt, w.post(w.notice(payment)), false)
 		w.proxy.CutAt("")

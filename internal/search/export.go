@@ -29,6 +29,6 @@ func Export(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 			min(p.provider) FILTER (WHERE p.payment_no = paid_by) AS provider, min(p.trade_no) FILTER (WHERE p.payment_no = paid_by) AS trade_no
 		FROM payment_rows p WHERE p.order_id = orders.id) paid`)
 	return audit.ExportTable(ctx, db, by, authz.ExportOrders, audit.ExportOrders, f, format, out, func() (export.Table, error) {
-		return export.Table{Columns: orderColumns, Query: query, Zone: zone}, f.whole(ctx, db, query, zone)
+		return export.Table{Columns: orderColumns, Query: query, Zone: zone}, f.restrict(ctx, db, query, zone)
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/uptrace/bun"
+	"github.com/uptrace/bun/dialect/pgdialect"
 
 	"paydesk/internal/audit"
 	"paydesk/internal/authz"
@@ -61,11 +62,14 @@ type Filter struct {
 	Incident int64 `json:"incident,omitempty"`
 }
 
-// restrict applies all of the filter but WithCase to a query on the table orders.
+// restrict applies the filter to a query on the table orders.
 func (f Filter) restrict(ctx context.Context, db *postgres.DB, query *bun.SelectQuery, zone *time.Location) error {
 	days, err := period.Parse(f.From, f.To, zone)
 	if days.Restrict(query, "created_at"); f.UserID != "" {
 		query.Where("user_id = (SELECT user_id FROM accounts WHERE lower(user_id) = lower(?0) ORDER BY user_id = ?0 DESC LIMIT 1)", f.UserID)
+	}
+	if f.WithCase {
+		query.Where("open_case IS NOT NULL")
 	}
 	return cmp.Or(err, f.restrictTime(query, zone), f.restrictAmount(ctx, db, query), restrictState(query, f.State), f.restrictTrouble(query, zone))
 }
@@ -75,17 +79,19 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ListOrders}); err != nil {
 		return page, err
 	}
-	query := db.NewSelect().Table("orders").Column("id").Limit(postgres.PageSize + 1)
+	newest := func(query *bun.SelectQuery) *bun.SelectQuery {
+		return query.Column("id").Order("created_at DESC", "id DESC").Limit(postgres.PageSize + 1)
+	}
+	query := newest(db.NewSelect().Table("orders"))
 	if err := f.restrict(ctx, db, query, zone); err != nil {
 		return page, err
 	}
-	if f.WithCase {
-		// Walk the open cases, by order, and test each one's order: left to itself, the planner walks the orders.
-		query = db.NewSelect().Column("o.id").Limit(postgres.PageSize+1).Order("c.order_id DESC").TableExpr(
-			"(SELECT DISTINCT order_id FROM cases WHERE closed_at IS NULL AND order_id IS NOT NULL AND order_id < ? ORDER BY 1 DESC) c, LATERAL (?) o",
-			upperBound(before.ID), query.Where("id = c.order_id"))
-	} else if query.Order("created_at DESC", "id DESC"); before.ID != 0 {
+	if before.ID != 0 {
 		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
+	}
+	if f.Amount != "" && f.State == "" && !f.WithCase {
+		// The index of amounts goes by state, so each state's newest are merged.
+		query = newest(db.NewSelect().TableExpr("unnest(CAST(? AS text[])) each, LATERAL (?) o", pgdialect.Array(order.States), query.Column("created_at").Where("state = each")))
 	}
 	var rows []Row
 	if err := db.ReadShared(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {

@@ -54,18 +54,10 @@ func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) err
 	return nil
 }
 
-// whole is restrict, with WithCase, for a query that reads every match.
-func (f Filter) whole(ctx context.Context, db *postgres.DB, query *bun.SelectQuery, zone *time.Location) error {
-	if f.WithCase {
-		query.Where("id IN (SELECT order_id FROM cases WHERE closed_at IS NULL)")
-	}
-	return f.restrict(ctx, db, query, zone)
-}
-
 // IDs gives up to limit orders that match. It checks no permission.
 func IDs(ctx context.Context, db *postgres.DB, f Filter, zone *time.Location, limit int) (ids []int64, err error) {
 	query := db.NewSelect().Table("orders").Column("id").Limit(int64(limit))
-	if err := f.whole(ctx, db, query, zone); err != nil {
+	if err := f.restrict(ctx, db, query, zone); err != nil {
 		return nil, err
 	}
 	err = db.Read(ctx, &ids, "SELECT to_json(ARRAY(?))", query)
