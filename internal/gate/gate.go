@@ -21,6 +21,8 @@ const (
 	// Background work books a slot only a little ahead, so the slots beyond are free for whoever is waiting at a page.
 	backgroundReach = 250 * time.Millisecond
 	urgentReach     = 2 * time.Second
+	// horizon is further ahead than any booking goes, with room for servers' clocks to differ. A clock that is set back stops calls for no longer.
+	horizon = 10 * time.Second
 	// patience is how long background work keeps asking for a slot.
 	patience = 15 * time.Second
 )
@@ -87,14 +89,14 @@ func (g *Gate) book(ctx context.Context, provider string, reach time.Duration) (
 		Slot           time.Time
 		Troubled, Open bool
 	}
-	// A time that is further ahead than any booking could put it came from a clock that was wrong, and is dropped.
+	// A time beyond the horizon came from a clock that was wrong, and is dropped.
 	now := g.db.Now()
 	err := g.db.Read(ctx, &answer, `WITH booked AS (INSERT INTO gates AS g VALUES (?0, CAST(?1 AS timestamptz) + CAST(?3 AS interval)) ON CONFLICT (provider) DO UPDATE
 			SET next_slot = CASE WHEN g.next_slot BETWEEN ?1 AND ?5 THEN g.next_slot ELSE ?1 END + CAST(?3 AS interval), probe_at = CASE WHEN g.probe_at IS NOT NULL THEN CAST(?4 AS timestamptz) END
 			WHERE g.next_slot NOT BETWEEN ?2 AND ?5 AND coalesce(g.probe_at NOT BETWEEN ?1 AND ?5, true)
 			RETURNING json_build_object('slot', next_slot, 'troubled', failing <> '{}') AS answer)
 		SELECT coalesce((SELECT answer FROM booked), (SELECT json_build_object('open', probe_at IS NOT NULL) FROM gates WHERE provider = ?0), '{}')`,
-		provider, now, now.Add(reach), fmt.Sprint(g.gap.Microseconds(), " us"), now.Add(probeGap), now.Add(time.Minute))
+		provider, now, now.Add(reach), fmt.Sprint(g.gap.Microseconds(), " us"), now.Add(probeGap), now.Add(horizon))
 	switch {
 	case err != nil:
 		return nil, 0, fmt.Errorf("ask for a slot: %w", err)

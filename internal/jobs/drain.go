@@ -12,36 +12,40 @@ import (
 // where the caller moves the clock and must know when the work is done: the demo's past, and tests.
 func (r *Runner) Drain(ctx context.Context) error {
 	for {
-		if err := r.sweep(ctx); err != nil {
+		jobs, err := r.Take(ctx)
+		if err != nil || len(jobs) == 0 {
 			return err
 		}
-		if did, err := r.doQueued(ctx); err != nil || did == 0 {
-			return err
+		for _, job := range jobs {
+			if err := r.Do(ctx, job); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-// doQueued does the jobs that are queued now, and counts them.
-func (r *Runner) doQueued(ctx context.Context) (int, error) {
+// Take sweeps, and empties the queue into the caller's hands.
+func (r *Runner) Take(ctx context.Context) (jobs []queue.Job, err error) {
+	if err := r.sweep(ctx); err != nil {
+		return nil, err
+	}
 	var queued []struct {
 		Kind string          `json:"kind"`
 		Args json.RawMessage `json:"args"`
 	}
-	err := r.DB.Read(ctx, &queued, `WITH taken AS (DELETE FROM river_job WHERE state = 'available' RETURNING id, kind, args)
+	err = r.DB.Read(ctx, &queued, `WITH taken AS (DELETE FROM river_job WHERE state = 'available' RETURNING id, kind, args)
 		SELECT coalesce(json_agg(taken ORDER BY id), '[]') FROM taken`)
 	if err != nil {
-		return 0, fmt.Errorf("take queued jobs: %w", err)
+		return nil, fmt.Errorf("take queued jobs: %w", err)
 	}
 	for _, row := range queued {
 		job, err := decoders[row.Kind](row.Args)
-		if err == nil {
-			err = r.do(ctx, job)
-		}
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
+		jobs = append(jobs, job)
 	}
-	return len(queued), nil
+	return jobs, nil
 }
 
 var decoders = map[string]func([]byte) (queue.Job, error){

@@ -37,7 +37,8 @@ type Runner struct {
 	Subscriptions *subscription.Service
 }
 
-func (r *Runner) do(ctx context.Context, job queue.Job) error {
+// Do does one job.
+func (r *Runner) Do(ctx context.Context, job queue.Job) error {
 	ctx = gate.InBackground(ctx)
 	switch job := job.(type) {
 	case queue.Run:
@@ -60,7 +61,7 @@ func (r *Runner) do(ctx context.Context, job queue.Job) error {
 
 func register[J queue.Job](workers *river.Workers, r *Runner) {
 	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[J]) error {
-		err := r.do(ctx, job.Args)
+		err := r.Do(ctx, job.Args)
 		if err != nil {
 			slog.ErrorContext(ctx, "job failed; the sweeper will queue it again", "kind", job.Kind, "error", err)
 		}

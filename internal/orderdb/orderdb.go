@@ -32,8 +32,9 @@ func ByPayment(ctx context.Context, db postgres.Reader, paymentNo string) (*orde
 
 // PaymentOfTrade is the number of the payment that a provider's trade is recorded on, or empty.
 func PaymentOfTrade(ctx context.Context, db postgres.Reader, provider, tradeNo string) (paymentNo string, err error) {
-	err = db.Read(ctx, &paymentNo, `SELECT to_json(coalesce((SELECT payment_no FROM payments
-		WHERE provider = ?0 AND (payment_no = ?1 OR (trade_no <> '' AND lower(trade_no) = lower(?1))) LIMIT 1), ''))`, provider, tradeNo)
+	// With LIMIT 1, the planner would bet on an early match, and read the whole table when there is none.
+	err = db.Read(ctx, &paymentNo, `SELECT to_json(coalesce((ARRAY(SELECT payment_no FROM payments
+		WHERE provider = ?0 AND (payment_no = ?1 OR (trade_no <> '' AND lower(trade_no) = lower(?1)))))[1], ''))`, provider, tradeNo)
 	return paymentNo, err
 }
 

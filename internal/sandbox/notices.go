@@ -15,13 +15,16 @@ type notice struct{ url, body string }
 // dispatch sends a notice through the switches. Without a delay it returns once the merchant has answered.
 func (s *switches) dispatch(n notice) {
 	s.mutex.Lock()
-	faults := s.faults
+	faults, carry := s.faults, s.carrier
 	hold := faults.Reorder && len(s.held) == 0 && !faults.Drop
 	if hold {
 		s.held = append(s.held, n)
 	}
 	s.mutex.Unlock()
-	if hold || faults.Drop {
+	if carry != nil {
+		carry(func() bool { return s.Post(n.url, n.body) })
+	}
+	if hold || faults.Drop || carry != nil {
 		return
 	}
 	send := func() {
@@ -62,4 +65,11 @@ func (s *switches) Post(url, body string) bool {
 	defer func() { _ = reply.Body.Close() }()
 	answer, _ := io.ReadAll(io.LimitReader(reply.Body, 100))
 	return reply.StatusCode == http.StatusOK && string(answer) == s.acknowledgement
+}
+
+// SetCarrier hands every notice to a network of the caller's own, which sends it when and as often as it likes.
+func (s *switches) SetCarrier(carrier func(send func() (acknowledged bool))) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.carrier = carrier
 }

@@ -72,6 +72,7 @@ type switches struct {
 	held    []notice
 	calls   map[string]int
 	hook    Hook
+	carrier func(send func() bool)
 	journal io.Writer
 }
 

@@ -60,6 +60,9 @@ type Filter struct {
 	Until  string `json:"until,omitempty"`
 	// Incident keeps the orders that it affects.
 	Incident int64 `json:"incident,omitempty"`
+
+	// madeSince, if set, leaves out older orders.
+	madeSince time.Time
 }
 
 // restrict applies the filter to a query on the table orders.
@@ -79,25 +82,34 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ListOrders}); err != nil {
 		return page, err
 	}
-	newest := func(query *bun.SelectQuery) *bun.SelectQuery {
+	var rows []Row
+	for _, f.madeSince = range f.starts(before, zone) {
+		if rows, err = f.newest(ctx, db, zone, before); err != nil || len(rows) > postgres.PageSize {
+			break
+		}
+	}
+	return postgres.NewPage(rows, Row.cursor), err
+}
+
+func (f Filter) newest(ctx context.Context, db *postgres.DB, zone *time.Location, before postgres.Cursor) (rows []Row, err error) {
+	onePage := func(query *bun.SelectQuery) *bun.SelectQuery {
 		return query.Column("id").Order("created_at DESC", "id DESC").Limit(postgres.PageSize + 1)
 	}
-	query := newest(db.NewSelect().Table("orders"))
+	query := onePage(db.NewSelect().Table("orders"))
 	if err := f.restrict(ctx, db, query, zone); err != nil {
-		return page, err
+		return nil, err
 	}
 	if before.ID != 0 {
 		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
 	}
 	if f.Amount != "" && f.State == "" && !f.WithCase {
 		// The index of amounts goes by state, so each state's newest are merged.
-		query = newest(db.NewSelect().TableExpr("unnest(CAST(? AS text[])) each, LATERAL (?) o", pgdialect.Array(order.States), query.Column("created_at").Where("state = each")))
+		query = onePage(db.NewSelect().TableExpr("unnest(CAST(? AS text[])) each, LATERAL (?) o", pgdialect.Array(order.States), query.Column("created_at").Where("state = each")))
 	}
-	var rows []Row
 	if err := db.ReadShared(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {
-		return page, fmt.Errorf("list orders: %w", err)
+		return nil, fmt.Errorf("list orders: %w", err)
 	}
-	return postgres.NewPage(rows, Row.cursor), nil
+	return rows, nil
 }
 
 func restrictState(query *bun.SelectQuery, state order.State) error {

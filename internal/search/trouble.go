@@ -50,8 +50,25 @@ func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) err
 	if !slices.Contains(signals, f.Signal) || since.IsZero() || until.IsZero() {
 		return cmp.Or(sinceErr, untilErr, error(fault.New(fault.Invalid, "filter", "signal")))
 	}
+	if f.madeSince.After(since) {
+		since = f.madeSince // No signal comes before its order.
+		query.Where("created_at >= ?", since)
+	}
 	query.Where("id IN (SELECT order_id FROM signals(?0, ?1) WHERE signal = ?2 AND ?3 IN ('', provider))", since, until, f.Signal, f.Provider)
 	return nil
+}
+
+// starts are the values of madeSince to try in turn. A week has too many signals to read them all for one page.
+func (f Filter) starts(before postgres.Cursor, zone *time.Location) (starts []time.Time) {
+	since, _ := period.Moment("since", f.Since, zone)
+	end, _ := period.Moment("until", f.Until, zone)
+	if before.ID != 0 {
+		end = before.At
+	}
+	for width := 2 * time.Hour; f.Signal != "" && end.Add(-4*width).After(since) && len(starts) < 3; width *= 8 {
+		starts = append(starts, end.Add(-width))
+	}
+	return append(starts, time.Time{})
 }
 
 // IDs gives up to limit orders that match. It checks no permission.
