@@ -212,11 +212,13 @@ BEGIN
       ) hit (name, order_id, user_id, case_id, other)) x));
 END $$;
 
--- The earliest time at which the sweeper has anything to do.
-CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE plpgsql STABLE AS $$
+-- The earliest time at which each of the sweeper's sources has anything to do.
+CREATE FUNCTION due_times() RETURNS TABLE (source text, at timestamptz) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN least((SELECT min(due_at) FROM orders), (SELECT min(due_at) FROM requests), (SELECT min(due_at) FROM runs), (SELECT min(due_at) FROM differences),
-    (SELECT min(due_at) FROM subscriptions),
-    (SELECT min((SELECT min(due_at) FROM messages WHERE channel = c)) FROM unnest('{webhook,mail}'::text[]) c),
-    (SELECT min((SELECT min(next_attempt_at) FROM deliveries WHERE kind = k)) FROM unnest('{credits,membership,webhook,resource}'::text[]) k));
+  RETURN QUERY SELECT 'orders', min(due_at) FROM orders UNION ALL SELECT 'requests', min(due_at) FROM requests UNION ALL SELECT 'runs', min(due_at) FROM runs
+    UNION ALL SELECT 'differences', min(due_at) FROM differences UNION ALL SELECT 'subscriptions', min(due_at) FROM subscriptions
+    UNION ALL SELECT c || ' messages', (SELECT min(due_at) FROM messages WHERE channel = c) FROM unnest('{webhook,mail}'::text[]) c
+    UNION ALL SELECT k, (SELECT min(next_attempt_at) FROM deliveries WHERE kind = k) FROM unnest('{credits,membership,webhook,resource}'::text[]) k;
 END $$;
+
+CREATE FUNCTION next_due() RETURNS timestamptz LANGUAGE sql STABLE AS $$ SELECT min(at) FROM due_times() $$;

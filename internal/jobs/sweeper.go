@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"paydesk/internal/action"
 	"paydesk/internal/fulfillment"
@@ -21,31 +22,35 @@ const SweepSize = 200
 // sources are the tables that hold due times. Claiming moves a row's time on, so work that always
 // fails goes to the back, and any number of sweepers can run.
 var sources = []struct {
-	queue string
-	claim func(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, error)
+	// name is that in the function due_times.
+	name, queue string
+	claim       func(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, error)
 }{
-	{queue.Providers, action.ClaimDue},
-	{queue.Providers, transition.ClaimDue},
-	{queue.Providers, reconcile.ClaimDue},
-	{queue.Providers, subscription.ClaimDue},
-	{queue.Providers, fulfillment.ClaimDue(order.Resource)},
-	{queue.Runs, action.ClaimRuns},
-	{queue.Local, fulfillment.ClaimDue(order.Credits)},
-	{queue.Local, fulfillment.ClaimDue(order.Membership)},
-	{queue.Webhooks, fulfillment.ClaimDue(order.Webhook)},
-	{string(queue.Events), notify.ClaimDue(queue.Events)},
-	{string(queue.Mail), notify.ClaimDue(queue.Mail)},
+	{"requests", queue.Providers, action.ClaimDue},
+	{"orders", queue.Providers, transition.ClaimDue},
+	{"differences", queue.Providers, reconcile.ClaimDue},
+	{"subscriptions", queue.Providers, subscription.ClaimDue},
+	{"resource", queue.Providers, fulfillment.ClaimDue(order.Resource)},
+	{"runs", queue.Runs, action.ClaimRuns},
+	{"credits", queue.Local, fulfillment.ClaimDue(order.Credits)},
+	{"membership", queue.Local, fulfillment.ClaimDue(order.Membership)},
+	{"webhook", queue.Webhooks, fulfillment.ClaimDue(order.Webhook)},
+	{"webhook messages", string(queue.Events), notify.ClaimDue(queue.Events)},
+	{"mail messages", string(queue.Mail), notify.ClaimDue(queue.Mail)},
 }
 
 // sweep queues what is due. A backlog stays in our tables, where it is not queued twice.
 func (r *Runner) sweep(ctx context.Context) error {
-	var anyDue bool
-	if err := r.DB.Read(ctx, &anyDue, "SELECT to_json(coalesce(next_due() <= ?, false))", r.DB.Now()); err != nil || !anyDue {
+	var ready []string
+	if err := r.DB.Read(ctx, &ready, "SELECT to_json(ARRAY(SELECT source FROM due_times() WHERE at <= ?))", r.DB.Now()); err != nil || len(ready) == 0 {
 		return err
 	}
 	return r.DB.InTx(ctx, func(tx *postgres.Tx) error {
 		var due []queue.Job
 		for _, source := range sources {
+			if !slices.Contains(ready, source.name) {
+				continue
+			}
 			var waiting int
 			err := tx.Read(ctx, &waiting, "SELECT to_json(count(*)) FROM (SELECT FROM river_job WHERE state = 'available' AND queue = ? LIMIT ?) j",
 				source.queue, SweepSize)

@@ -327,8 +327,8 @@ func (s *simulation) dismissAgent() {
 func (s *simulation) calm() {
 	s.SetFaults(sandbox.Faults{})
 	s.Merchant.SetDown(false)
-	s.pass(10 * time.Minute)
-	for _, wait := range []time.Duration{0, time.Minute, 10 * time.Minute, time.Hour, time.Hour, 6 * time.Hour, 6 * time.Hour, 12 * time.Hour, time.Minute, time.Hour} {
+	waits := []time.Duration{time.Minute, 10 * time.Minute, time.Hour, time.Hour, 6 * time.Hour, 6 * time.Hour, 12 * time.Hour, time.Minute, time.Hour}
+	for _, wait := range append(slices.Repeat([]time.Duration{20 * time.Second}, 30), waits...) {
 		for len(s.inFlight) > 0 {
 			p := s.inFlight[0]
 			s.inFlight = s.inFlight[1:]
