@@ -335,6 +335,6 @@ func (s *simulation) calm() {
 			p.send()
 		}
 		s.Clock.Set(s.Clock.Now().Add(wait))
-		s.pass(0)
+		s.ok(s.Jobs.Drain(s.ctx))
 	}
 }
