@@ -2,11 +2,11 @@
 -- they are given and decide nothing.
 
 -- A job has one attempt: retries follow our own schedule, through the sweeper. Notifying makes commits
--- take turns, so workers are woken only if no job has just woken them.
+-- take turns, so only the first waiting job of each 20 ms wakes the workers.
 CREATE PROCEDURE add_job(of_kind text, in_queue text, rank integer, arguments jsonb) LANGUAGE plpgsql AS $$
 BEGIN
   PERFORM pg_notify(current_schema() || '.river_insert', json_build_object('queue', in_queue)::text) WHERE NOT EXISTS (
-    SELECT FROM river_job WHERE state = 'available' AND queue = in_queue AND priority = rank AND scheduled_at > now() - interval '10 ms');
+    SELECT FROM river_job WHERE state = 'available' AND queue = in_queue AND priority = rank AND scheduled_at >= date_bin('20 ms', now(), 'epoch'));
   INSERT INTO river_job (kind, queue, priority, args, max_attempts) VALUES (of_kind, in_queue, rank, arguments, 1);
 END $$;
 
