@@ -17,6 +17,25 @@ import (
 	"paydesk/internal/postgres"
 )
 
+const description = `Try it:         console demo
+Run it:         console staff add --email you@example.com --role admin --password-stdin
+                console serve
+
+Settings come from the environment. Most installations need these, and a provider's:
+   CONSOLE_DATABASE_URL   postgres://user:password@host/database (default: an embedded database)
+   CONSOLE_PUBLIC_URL     the address that browsers and providers use
+   CONSOLE_LISTEN         default 127.0.0.1:8080
+   CONSOLE_KEY_DIR        the two keys that all servers share
+docs/configuration.md lists them all, and docs/operations.md covers going live.`
+
+// version is the tag or commit that Go stamped into the binary.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version + " " + build.GoVersion
+	}
+	return "unknown"
+}
+
 func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(300) // The heap is a few megabytes, so the default collects many times a second.
@@ -27,10 +46,14 @@ func main() {
 	root := &cli.Command{
 		Name:        "console",
 		Usage:       "Paydesk, the support back-office for payment orders",
-		Description: "Settings come from CONSOLE_ variables; docs/configuration.md lists them.",
+		Description: description,
+		Version:     version(),
 		Commands:    []*cli.Command{demoCommand, serveCommand, workCommand, migrateCommand, staffCommand, apikeyCommand, messagesCommand, ordersCommand, importCommand, reconcileCommand, checkCommand, auditCommand},
 	}
 	_ = root.Walk(func(command *cli.Command) error {
+		if command.Action == nil {
+			command.Action = helpOrUnknown
+		}
 		// The library would print the whole help, and to standard output.
 		command.OnUsageError = func(_ context.Context, command *cli.Command, err error, _ bool) error {
 			return fmt.Errorf("%w; see %s --help", err, command.FullName())
@@ -41,6 +64,16 @@ func main() {
 		fmt.Fprintln(os.Stderr, "console:", err)
 		os.Exit(1)
 	}
+}
+
+func helpOrUnknown(_ context.Context, command *cli.Command) error {
+	if command.Args().Present() {
+		return fmt.Errorf("there is no command %q; see %s --help", command.Args().First(), command.FullName())
+	}
+	if command.Root() == command {
+		return cli.ShowRootCommandHelp(command)
+	}
+	return cli.ShowSubcommandHelp(command)
 }
 
 func logAt(level slog.Level) {

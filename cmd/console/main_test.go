@@ -199,6 +199,8 @@ func TestBadSettingsAndArgumentsAreNamed(t *testing.T) {
 		"CONSOLE_DATABASE_URL=mysql://x":          "postgres://",
 		"CONSOLE_OIDC_CLIENT_ID=x":                "CONSOLE_OIDC_ISSUER",
 		"CONSOLE_IDLE_TIMEOUT=0":                  "CONSOLE_IDLE_TIMEOUT",
+		"CONSOLE_FRESH_FOR=soon":                  "CONSOLE_FRESH_FOR",
+		"CONSOLE_SMTP_PORT=smtp":                  "CONSOLE_SMTP_PORT",
 		"CONSOLE_KEY_DIR=/dev/null/keys":          "CONSOLE_KEY_DIR",
 	} {
 		install(t, database, setting).fails(want, "serve")
@@ -207,6 +209,10 @@ func TestBadSettingsAndArgumentsAreNamed(t *testing.T) {
 	in.fails("role: Use one of", "staff", "add", "--email", "a@example.com", "--role", "boss", "--password-stdin")
 	in.fails("from: Write the date", "audit", "export", "--from", "yesterday")
 	in.fails("--help", "serve", "--nothing")
+	in.fails(`no command "sevre"`, "sevre")
+	if version, help := in.run("--version"), in.run(); !strings.Contains(version, " go1.") || !strings.Contains(help, "console demo") {
+		t.Errorf("version %q, help %q", version, help)
+	}
 	in.run("check")
 	must(pgtest.Open(t, strings.TrimPrefix(database, "CONSOLE_DATABASE_URL=")).ExecContext(t.Context(), "INSERT INTO accounts VALUES ('u1', 5)"))
 	in.fails("promise 2 (Once): user u1", "check")

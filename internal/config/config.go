@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -104,6 +105,9 @@ type Webhook struct {
 // Load reads the environment. Providers and the webhook check their own settings.
 func Load() (Config, error) {
 	c, err := env.ParseAsWithOptions[Config](env.Options{Prefix: "CONSOLE_"})
+	if unreadable, ok := errors.AsType[env.ParseError](err); ok {
+		return c, fmt.Errorf("%s cannot be read: %w", variableOf(reflect.TypeFor[Config](), "CONSOLE_", unreadable.Name), unreadable.Err)
+	}
 	if err != nil {
 		return c, err
 	}
@@ -127,6 +131,19 @@ func Load() (Config, error) {
 	c.DataDir = cmp.Or(c.DataDir, defaultDataDir())
 	c.KeyDir = cmp.Or(c.KeyDir, filepath.Join(c.DataDir, "keys"))
 	return c, nil
+}
+
+// variableOf finds the variable of a field, which is all that the library's error names.
+func variableOf(settings reflect.Type, prefix, name string) (variable string) {
+	for field := range settings.Fields() {
+		if tag := field.Tag.Get("env"); field.Name == name && tag != "" {
+			return prefix + tag
+		}
+		if field.Type.Kind() == reflect.Struct {
+			variable = cmp.Or(variable, variableOf(field.Type, prefix+field.Tag.Get("envPrefix"), name))
+		}
+	}
+	return variable
 }
 
 func defaultDataDir() string {
