@@ -19,6 +19,9 @@ type Proxy struct {
 	mutex sync.Mutex
 	open  []net.Conn
 	cutAt []byte
+	// tooLate lets the database see the text first.
+	tooLate bool
+	target  string
 }
 
 // NewProxy listens on loopback until the test ends.
@@ -29,9 +32,9 @@ func NewProxy(t testing.TB, databaseURL string) *Proxy {
 		t.Fatal(err)
 	}
 	u, _ := url.Parse(databaseURL)
-	target := u.Host
 	u.Host = listener.Addr().String()
 	p := &Proxy{URL: u.String()}
+	p.PointAt(databaseURL)
 	t.Cleanup(func() { _ = listener.Close(); p.Cut() })
 	go func() {
 		for {
@@ -39,7 +42,7 @@ func NewProxy(t testing.TB, databaseURL string) *Proxy {
 			if err != nil {
 				return
 			}
-			go p.relay(client, target)
+			go p.relay(client)
 		}
 	}()
 	return p
@@ -52,7 +55,22 @@ func (p *Proxy) Trips() int64 { return p.trips.Load() }
 func (p *Proxy) CutAt(text string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	p.cutAt = []byte(text)
+	p.cutAt, p.tooLate = []byte(text), false
+}
+
+// CutAfter is CutAt, but the database acts on the text, and only its reply is lost.
+func (p *Proxy) CutAfter(text string) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.cutAt, p.tooLate = []byte(text), true
+}
+
+// PointAt sends new connections to a database that has moved.
+func (p *Proxy) PointAt(databaseURL string) {
+	u, _ := url.Parse(databaseURL)
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.target = u.Host
 }
 
 // Cut drops every open connection.
@@ -65,8 +83,11 @@ func (p *Proxy) Cut() {
 	p.open = nil
 }
 
-func (p *Proxy) relay(client net.Conn, target string) {
+func (p *Proxy) relay(client net.Conn) {
 	defer func() { _ = client.Close() }()
+	p.mutex.Lock()
+	target := p.target
+	p.mutex.Unlock()
 	server, err := net.Dial("tcp", target)
 	if err != nil {
 		return
@@ -82,10 +103,13 @@ func (p *Proxy) relay(client net.Conn, target string) {
 		n, err := client.Read(buffer)
 		message := buffer[:n]
 		p.mutex.Lock()
-		cut := len(p.cutAt) > 0 && bytes.Contains(message, p.cutAt)
+		cut, tooLate := len(p.cutAt) > 0 && bytes.Contains(message, p.cutAt), p.tooLate
 		p.mutex.Unlock()
-		if err != nil || cut {
+		if err != nil || (cut && !tooLate) {
 			return
+		}
+		if cut {
+			_ = client.Close()
 		}
 		if message[0] == 'Q' && !bytes.HasSuffix(message, []byte("SELECT 1\x00")) {
 			p.trips.Add(1)
