@@ -44,18 +44,28 @@ func NewRouter(console *staff.Console, merchant api.Services, metricsToken strin
 		router.Handle("/metrics", metrics(console.Monitor, metricsToken)).Methods(http.MethodGet)
 	}
 
-	refuse := func(why *fault.Error) http.HandlerFunc {
+	refuse := func(why error) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case strings.HasPrefix(r.URL.Path, "/api/"):
 				web.Problem(w, r, why)
 			case strings.HasPrefix(r.URL.Path, "/pay/"):
-				refuseBuyer(w, r)
+				refuseBuyer(why)(w, r)
 			default:
 				console.Refuse(why).ServeHTTP(w, r)
 			}
 		}
 	}
+	// A body that says it is too long is refused unread. A provider is told so in its own words.
+	router.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if limit := web.BodyLimit(r.URL.Path); r.ContentLength > limit && !strings.HasPrefix(r.URL.Path, "/callbacks/") {
+				refuse(&http.MaxBytesError{Limit: limit})(w, r)
+				return
+			}
+			next.ServeHTTP(w, r)
+		})
+	})
 	router.NotFoundHandler = refuse(fault.New(fault.NotFound, "no_page"))
 	router.MethodNotAllowedHandler = refuse(fault.New(fault.WrongMethod, "method"))
 	return router

@@ -39,8 +39,8 @@ type visit struct {
 	r *http.Request
 }
 
-// Mount adds the routes, and gives the answer to any other address under /pay.
-func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service, zone *time.Location, secure bool) http.HandlerFunc {
+// Mount adds the routes, and gives the way to refuse a request under /pay.
+func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service, zone *time.Location, secure bool) func(why error) http.HandlerFunc {
 	s := site{db: db, transitions: transitions, zone: zone, secure: secure}
 	route := func(method, path string, page func(*visit) error) {
 		router.Handle("/pay/{token}"+path, s.handle(page)).Methods(method)
@@ -55,7 +55,8 @@ func Mount(router *mux.Router, db *postgres.DB, transitions *transition.Service,
 	for _, page := range []string{waitingPage, successPage, failurePage, expiredPage} {
 		route(http.MethodGet, "/"+page, s.show(page))
 	}
-	return s.handle(nil) // With no token, no order is found.
+	// With no token, no order is found, and that is what the page says.
+	return func(why error) http.HandlerFunc { return s.handle(func(*visit) error { return why }) }
 }
 
 func (s site) handle(page func(*visit) error) http.HandlerFunc {
