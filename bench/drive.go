@@ -78,6 +78,10 @@ func repeat(clients, count int, newClient func(client int) func(i int)) (all tim
 	return all
 }
 
+func together(tasks ...func()) {
+	repeat(len(tasks), len(tasks), func(int) func(int) { return func(i int) { tasks[i]() } })
+}
+
 // run sends as fast as the replies come.
 func (w work) run(ctx context.Context, site *rig.Rig, clients, count int) timings {
 	ctx, done := context.WithCancel(ctx)

@@ -30,7 +30,7 @@ import (
 var (
 	orders  = flag.Int("orders", 1_000_000, "orders to load, with about 8 events and an audit entry each, and a user for every 5")
 	seconds = flag.Int("seconds", 5, "length of each pass")
-	parts   = flag.String("parts", "rates,pages,live,commands", "what to run; operations needs a database of its own, and runs alone")
+	parts   = flag.String("parts", "pages,rates,live,stalled,commands", "what to run; operations needs a database of its own, and runs alone")
 	match   = flag.String("match", "", "run only the rates and pages whose names hold this")
 	keep    = flag.String("dir", "", "keep the database in this folder, and reuse it")
 )
@@ -80,7 +80,7 @@ func main() {
 		return
 	}
 	load(ctx, b.db, b.dir, b.keys)
-	run := map[string]func(context.Context){"rates": b.rates, "pages": b.pages, "live": b.live, "commands": b.commands}
+	run := map[string]func(context.Context){"rates": b.rates, "pages": b.pages, "live": b.live, "stalled": b.stalled, "commands": b.commands}
 	for part := range strings.SplitSeq(*parts, ",") {
 		if run[part] == nil {
 			log.Panicf("there is no part %q", part)
@@ -129,5 +129,7 @@ func cookie(ctx context.Context, site *rig.Rig, role authz.Role, n int) string {
 	return "Cookie: " + must(site.LogIn(ctx, email(role, n), password)).Jar.Cookies(must(url.Parse(site.URL)))[0].String()
 }
 
-func anyOrder() string { return fmt.Sprint("O", 1+rand.IntN(*orders)) }
-func anyUser() string  { return fmt.Sprint("u", rand.IntN(*orders/5)) }
+// anyOrder leaves out O4, whose 2,000 events are timed apart.
+func anyOrder() string { return fmt.Sprint("O", 5+rand.IntN(*orders-4)) }
+
+func anyUser() string { return fmt.Sprint("u", rand.IntN(*orders/5)) }
