@@ -2,6 +2,7 @@ package money_test
 
 import (
 	"fmt"
+	"math/big"
 	"strings"
 	"testing"
 
@@ -38,4 +39,24 @@ func TestRefusalsNameTheValue(t *testing.T) {
 	if _, err := money.Parse("1", "RMB"); err == nil || !strings.Contains(err.Error(), "RMB") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func FuzzAmount(f *testing.F) {
+	for _, typed := range []string{"19.90", "¥1,068.5", "６８。００元", "92233720368547758.07", "1e3", "-0", "1.2.3"} {
+		f.Add(typed, "CNY")
+		f.Add(typed, "JPY")
+	}
+	f.Fuzz(func(t *testing.T, text, code string) {
+		if a, err := money.Parse(text, code); err == nil {
+			written, _ := new(big.Rat).SetString(text)
+			if read, _ := new(big.Rat).SetString(a.Decimal()); written == nil || read.Cmp(written) != 0 {
+				t.Errorf("%q is read as %s", text, a)
+			}
+		}
+		if a, err := money.ParseTyped(text, code); err == nil {
+			if again, err := money.ParseTyped(a.String(), code); err != nil || again != a || a.Minor < 0 {
+				t.Errorf("%q is read as %s, and that as %s", text, a, again)
+			}
+		}
+	})
 }

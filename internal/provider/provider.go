@@ -95,3 +95,12 @@ func (r Rejection) Error() string { return r.Reason }
 
 // Clean makes a provider's text fit to store on one line.
 func Clean(value string) string { return strings.ReplaceAll(postgres.Excerpt(value, 200), "\n", " ") }
+
+// ReadTime is the zero time for a text that is none, or a placeholder such as the year 0, which the database would refuse.
+func ReadTime(layout, text string, zone *time.Location) time.Time {
+	at, _ := time.ParseInLocation(layout, text, zone)
+	if at.Year() < 2000 || at.Year() > 2999 {
+		return time.Time{}
+	}
+	return at
+}

@@ -193,3 +193,26 @@ func TestStoredExportStillVerifies(t *testing.T) {
 		t.Errorf("%+v after %+v", v, earlier)
 	}
 }
+
+// FuzzVerify splices bytes into an export. Whatever still verifies must hold every entry, unchanged.
+func FuzzVerify(f *testing.F) {
+	f.Add(0, 0, "")
+	f.Add(700, 1, `,"entry":{}`)
+	f.Add(400, 90, "\n{\"seq\":-9223372036854775808,\"follows\":9223372036854775807}\n")
+	l := newLog(must(keys.Load(f.TempDir())), 5, 0)
+	whole := strings.Join(l.export(proof.Header{}, run(1, 5)...), "\n")
+	f.Fuzz(func(t *testing.T, at, cut int, insert string) {
+		at = min(max(at, 0), len(whole))
+		file := whole[:at] + insert + whole[at+min(max(cut, 0), len(whole)-at):]
+		_, _ = proof.ReadEarlier(strings.NewReader(file), l.PublicKey)
+		v, err := l.verify([]string{file}, l.tree(2))
+		if err != nil && file == whole {
+			t.Fatal(err)
+		}
+		for _, entry := range l.entries {
+			if err == nil && (v.Entries != 5 || strings.Count(file, `"entry"`) != 5 || !strings.Contains(file, string(entry))) {
+				t.Fatalf("this verifies:\n%s", file)
+			}
+		}
+	})
+}

@@ -75,7 +75,7 @@ func (*Client) Name() string { return Name }
 // Account implements provider.Provider.
 func (c *Client) Account() string { return account(c.appID, c.sellerID) }
 
-func account(appID, sellerID string) string { return appID + "/" + sellerID }
+func account(appID, sellerID string) string { return provider.Clean(appID + "/" + sellerID) }
 
 // Offers implements provider.Provider. Instalments are Huabei's terms.
 func (*Client) Offers() (offers []provider.Offer) {

@@ -88,10 +88,7 @@ func readTrade(fields url.Values, e *order.Evidence) {
 	}
 }
 
-func readTime(text string) time.Time {
-	at, _ := time.ParseInLocation(time.DateTime, text, beijing)
-	return at
-}
+func readTime(text string) time.Time { return provider.ReadTime(time.DateTime, text, beijing) }
 
 // shownFields are the only ones stored. The rest may name the buyer, or is the signature.
 var shownFields = []string{

@@ -217,10 +217,7 @@ func (t transaction) String() string {
 	return fmt.Sprintf("%s %s %s amount=%d", t.Type, t.Number, t.State, t.Amount)
 }
 
-func readTime(text string) time.Time {
-	at, _ := time.Parse(time.RFC3339, text)
-	return at
-}
+func readTime(text string) time.Time { return provider.ReadTime(time.RFC3339, text, time.UTC) }
 
 // digest is the fields of a message that name nobody, given as pairs of name and value.
 func digest(pairs ...string) string {
