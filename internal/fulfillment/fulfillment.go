@@ -3,7 +3,8 @@ package fulfillment
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"time"
 
 	"paydesk/internal/cases"
@@ -21,11 +22,17 @@ const quickAttempts = 4
 func Plan(tx *postgres.Tx, o *order.Order) {
 	for _, kind := range o.Kinds() {
 		// Its first job is queued with it, so the sweeper need only step in if that is lost.
-		d := order.Delivery{Kind: kind, Key: "msg_" + rand.Text(), State: order.DeliveryPending, NextAttemptAt: tx.Now.Add(queue.Lease)}
+		d := order.Delivery{Kind: kind, Key: key(o, kind), State: order.DeliveryPending, NextAttemptAt: tx.Now.Add(queue.Lease)}
 		o.Deliveries = append(o.Deliveries, d)
 		tx.Write("CALL add_delivery(?, ?, ?, ?, ?)", o.ID, d.Kind, d.Key, d.State, d.NextAttemptAt)
 		queue.Add(tx, queue.Deliver{OrderID: o.ID, Delivery: kind})
 	}
+}
+
+// key comes from the order, so that a delivery which a restored database makes again has the id that the merchant knows.
+func key(o *order.Order, kind order.DeliveryKind) string {
+	sum := sha256.Sum256([]byte(o.Token + " " + string(kind)))
+	return "msg_" + base32.StdEncoding.EncodeToString(sum[:])[:26]
 }
 
 // ClaimDue gives a function that leases due deliveries of one kind, oldest first.

@@ -36,6 +36,17 @@ func TestWebhookIsRetriedUnderOneIDAndNeverCharges(t *testing.T) {
 	equal(w, "a retry of what is delivered", agent.post("/orders/"+no+"/actions/retry-fulfillment").Status, http.StatusConflict)
 }
 
+func TestWebhookKeepsItsIDAfterARestore(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.paid("u1", "task")
+	w.exec("DELETE FROM deliveries; UPDATE payments SET state = 'processing', paid_at = NULL; UPDATE orders SET state = 'paying', paid_by = '', paid_at = NULL")
+	w.notify(payment)
+	w.pass(time.Second)
+	messages := w.Merchant.Messages(no)
+	equal(w, "attempts", len(messages), 2)
+	equal(w, "the second id", messages[1].ID, messages[0].ID)
+}
+
 func TestFailedDeliveryHealsWhenTheReceiverIsBack(t *testing.T) {
 	w := newWorld(t)
 	w.Merchant.SetDown(true)
