@@ -124,7 +124,7 @@ func signNotices(ctx context.Context, db *postgres.DB, keys sandbox.Keys, howMan
 	var lastID int64
 	ok(db.Read(ctx, &lastID, "SELECT to_json(setval('orders_id_seq', nextval('orders_id_seq') + ?) - ?)", howMany, howMany))
 	prefix := fmt.Sprintf("N%dX", lastID)
-	c := copier{ctx, db, fmt.Sprintf("(SELECT n, %d + n AS id, '%s' || n AS no, 2 AS model, 'buyer' || n %% 20000 AS who, interval '0' AS age FROM generate_series(1::bigint, %d) n) c", lastID, prefix, howMany)}
+	c := copier{ctx, db, fmt.Sprintf("(SELECT n, %d + n AS id, '%s' || n AS no, 2 AS model, 'buyer' || n %% 20000 AS who, (%[3]d - n) * interval '5 ms' AS age FROM generate_series(1::bigint, %[3]d) n) c", lastID, prefix, howMany)}
 	inParallel(ctx, db, "INSERT INTO accounts SELECT 'buyer' || n FROM generate_series(0, 19999) n ON CONFLICT DO NOTHING", c.events("AND t.receipt = '' AND t.kind NOT LIKE 'delivery%'"),
 		c.orders("state: 'paying'; paid_by: ''; paid_at: NULL; due_at: now() + '1 year'; expires_at: now() + '1 year'"),
 		c.payments("state: 'processing'; trade_no: ''; paid_at: NULL; notices: 0; next_query_at: now() + '1 year'"))

@@ -49,8 +49,8 @@ CREATE FUNCTION signals(since timestamptz, until timestamptz)
 RETURNS TABLE (signal text, provider text, at timestamptz, order_id bigint, copies bigint) LANGUAGE sql STABLE AS $$
   SELECT mark, provider, at, order_id, 1::bigint FROM events WHERE mark <> '' AND at >= since AND at < until
     AND mark IN ('started', 'paid', 'timed_out', 'unpaid', 'ended', 'paid_twice', 'answered', 'query_failed', 'delivery_failed', 'noticed')
-  UNION ALL SELECT CASE source WHEN 'notice' THEN 'noticed' ELSE 'answered' END, provider, at, order_id, 1 FROM events
-    WHERE mark IN ('paid', 'timed_out', 'ended', 'paid_twice') AND source IN ('notice', 'query') AND at >= since AND at < until
+  UNION ALL SELECT heard, provider, at, order_id, 1 FROM (VALUES ('notice', 'noticed'), ('query', 'answered')) s (source, heard), LATERAL (SELECT provider, at, order_id FROM events
+    WHERE mark IN ('paid', 'timed_out', 'ended', 'paid_twice') AND source = s.source AND at >= since AND at < until OFFSET 0) e
   UNION ALL SELECT 'by_query', provider, at, order_id, 1 FROM events e WHERE mark = 'paid' AND source = 'query' AND at >= since AND at < until
     AND (SELECT p.notices = 0 FROM orders o JOIN payments p ON p.payment_no = o.paid_by WHERE o.id = e.order_id)
   UNION ALL SELECT 'aged', provider, at + '5 min', order_id, 1 FROM events WHERE mark = 'started' AND at >= since - interval '5 min' AND at < until - interval '5 min'

@@ -90,8 +90,8 @@ var backlog = func() string {
 			// Once a delivery has failed, its order has a case, and those are summed already.
 			parts = append(parts, fmt.Sprintf(`SELECT %d, kind, false, currency, count, amount, (SELECT created_at FROM orders WHERE id = (
 				SELECT order_id FROM cases WHERE kind = q.kind AND closed_at IS NULL ORDER BY kind, id LIMIT 1)) FROM case_queues q WHERE kind = 'undelivered'`, i))
-			b.Where = `id IN (SELECT order_id FROM deliveries d WHERE state = 'pending'
-				AND NOT EXISTS (SELECT FROM cases WHERE order_id = d.order_id AND kind = 'undelivered' AND closed_at IS NULL))`
+			b.Where = `id = ANY (ARRAY(SELECT order_id FROM deliveries WHERE state = 'pending'))
+				AND (open_case IS NULL OR (SELECT count(*) = 0 FROM cases WHERE order_id = orders.id AND kind = 'undelivered' AND closed_at IS NULL))`
 		}
 		parts = append(parts, fmt.Sprintf(`SELECT %d AS place, '%s' AS cause, false AS cases, currency, count(*) AS count, sum(amount) AS amount, min(created_at) AS oldest
 			FROM orders WHERE %s GROUP BY currency`, i, b.Cause, b.Where))

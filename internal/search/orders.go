@@ -82,8 +82,12 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ListOrders}); err != nil {
 		return page, err
 	}
+	starts, err := f.starts(ctx, db, before, zone)
+	if err != nil {
+		return page, fmt.Errorf("list orders: %w", err)
+	}
 	var rows []Row
-	for _, f.madeSince = range f.starts(before, zone) {
+	for _, f.madeSince = range starts {
 		if rows, err = f.newest(ctx, db, zone, before); err != nil || len(rows) > postgres.PageSize {
 			break
 		}

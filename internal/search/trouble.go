@@ -54,21 +54,23 @@ func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) err
 		since = f.madeSince // No signal comes before its order.
 		query.Where("created_at >= ?", since)
 	}
-	query.Where("id IN (SELECT order_id FROM signals(?0, ?1) WHERE signal = ?2 AND ?3 IN ('', provider))", since, until, f.Signal, f.Provider)
+	// As a join, a burst that the statistics do not know yet would be read once for each order.
+	query.Where("id = ANY (ARRAY(SELECT order_id FROM signals(?0, ?1) WHERE signal = ?2 AND ?3 IN ('', provider)))", since, until, f.Signal, f.Provider)
 	return nil
 }
 
-// starts are the values of madeSince to try in turn. A week has too many signals to read them all for one page.
-func (f Filter) starts(before postgres.Cursor, zone *time.Location) (starts []time.Time) {
+// starts are the values of madeSince to try in turn, each taking in more orders. A week has too many signals to read them all for one page.
+func (f Filter) starts(ctx context.Context, db *postgres.DB, before postgres.Cursor, zone *time.Location) (starts []time.Time, err error) {
 	since, _ := period.Moment("since", f.Since, zone)
 	end, _ := period.Moment("until", f.Until, zone)
 	if before.ID != 0 {
 		end = before.At
 	}
-	for width := 2 * time.Hour; f.Signal != "" && end.Add(-4*width).After(since) && len(starts) < 3; width *= 8 {
-		starts = append(starts, end.Add(-width))
+	if f.Signal != "" {
+		err = db.Read(ctx, &starts, `SELECT to_json(ARRAY(SELECT created_at FROM unnest('{300,2000,12000}'::int[]) skip,
+			LATERAL (SELECT created_at FROM orders WHERE created_at > ? AND created_at < ? ORDER BY created_at DESC OFFSET skip LIMIT 1) o ORDER BY skip))`, since, end)
 	}
-	return append(starts, time.Time{})
+	return append(starts, time.Time{}), err
 }
 
 // IDs gives up to limit orders that match. It checks no permission.
