@@ -3,6 +3,7 @@ package order_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -230,6 +231,20 @@ func TestSharesOfAFullRefundAddUp(t *testing.T) {
 		}
 		if taken != whole {
 			t.Fatalf("%d of %d taken back on a payment of %d", taken, whole, p.Amount)
+		}
+	}
+}
+
+func TestTheStateDiagramShowsTheLegalMoves(t *testing.T) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, from := range order.States {
+		for _, to := range order.States {
+			if drawn := strings.Contains(string(page), fmt.Sprint(from, " --> ", to)); drawn != (from != to && order.CanMove(from, to)) {
+				t.Errorf("%s to %s: drawn is %t", from, to, drawn)
+			}
 		}
 	}
 }
