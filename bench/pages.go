@@ -147,6 +147,10 @@ auditor GET /audit?action=compensate&outcome=approved
 auditor GET /audit?action=view-order&outcome=approved
 auditor GET /audit?person=agent3@example.com&action=refund
 auditor GET /audit?person=lead1@example.com&action=view-order
+auditor GET /audit?person=agent3@example.com&action=view-order
+auditor GET /audit?person=lead1@example.com&outcome=requested
+auditor GET /audit?outcome=approved
+auditor GET /audit?outcome=void
 auditor GET /audit?from={day}&to={day}
 auditor GET /audit?before={last}
 auditor GET /audit/entries/{n}

@@ -116,6 +116,7 @@ CREATE TABLE payments (
 CREATE INDEX payments_by_order ON payments (order_id, created_at);
 CREATE INDEX payments_by_provider ON payments (provider);
 CREATE INDEX payments_search ON payments (lower(trade_no)) WHERE trade_no <> '';
+CREATE INDEX payments_in_small_letters ON payments (lower(payment_no)) WHERE payment_no <> upper(payment_no);
 CREATE INDEX payments_paid ON payments (paid_at) WHERE state = 'succeeded';
 CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('queued', 'processing', 'unknown');
 

@@ -39,7 +39,13 @@ CREATE INDEX audit_newest ON audit (at, id);
 CREATE INDEX audit_by_actor ON audit (actor, at, id);
 CREATE INDEX audit_by_requester ON audit (nullif(requester, actor), at, id) WHERE nullif(requester, actor) <> '';
 CREATE INDEX audit_by_action ON audit (action, at, id);
-CREATE INDEX audit_by_outcome ON audit (outcome, at, id) WHERE outcome <> 'done';
+-- On an expression, so that the planner cannot prefer it to the indexes of two filters below.
+CREATE INDEX audit_by_outcome ON audit (lower(outcome), at, id) WHERE outcome <> 'done';
+-- Two filters that each match much may match nothing together.
+CREATE INDEX audit_by_actor_and_action ON audit (actor, action, at, id);
+CREATE INDEX audit_by_requester_and_action ON audit (nullif(requester, actor), action, at, id) WHERE nullif(requester, actor) <> '';
+CREATE INDEX audit_by_action_and_outcome ON audit (action, outcome, at, id) WHERE outcome <> 'done';
+CREATE INDEX audit_by_actor_and_outcome ON audit (actor, outcome, at, id) WHERE outcome <> 'done';
 CREATE INDEX audit_by_order ON audit (lower(order_no), at, id) WHERE order_no <> '';
 CREATE INDEX audit_by_request ON audit (request_id) WHERE request_id <> 0;
 CREATE TRIGGER append_only BEFORE DELETE OR TRUNCATE OR UPDATE OF

@@ -1,5 +1,5 @@
 -- Hot reads are functions: one round trip each, with plans that the connection keeps.
--- They gather rows and decide nothing. Every part of a statement is set up on each call, needed or not, so
+-- They gather rows, and leave the states to Go. Every part of a statement is set up on each call, needed or not, so
 -- lists are ARRAY(…), which needs no aggregate, and what is seldom there has a function of its own.
 
 CREATE FUNCTION read_order(wanted bigint) RETURNS json LANGUAGE plpgsql STABLE AS $$
@@ -78,8 +78,8 @@ BEGIN
   RETURN (SELECT to_json(h) FROM (SELECT runbooks, incident, outage, read_order(o.id) AS "order", read_subscription(o.subscription_no) AS subscription,
     coalesce(account, (SELECT to_json(a) FROM accounts a WHERE user_id = o.user_id)) AS account,
     CASE WHEN o.replacements <> '{}' THEN read_others(o.id, o.head) END AS others,
-    (SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
-      AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 1) AS twin,
+    ARRAY(SELECT read_order(t.id) FROM orders t WHERE o.state = 'paid' AND t.user_id = o.user_id AND t.sku = o.sku AND t.state = 'paid'
+      AND t.id <> o.id AND t.created_at BETWEEN o.created_at - twin_gap AND o.created_at + twin_gap LIMIT 5) AS twins,
     ARRAY(SELECT r FROM rejections r WHERE r.order_id = o.id ORDER BY r.at DESC) AS rejections,
     ARRAY(SELECT m FROM (SELECT topic, state, attempts, result FROM messages WHERE order_id = o.id ORDER BY id) m) AS messages,
     ARRAY(SELECT read_waiting(id) FROM requests WHERE state = 'pending' AND order_id = ANY (chain) ORDER BY id) AS waiting,
@@ -114,8 +114,9 @@ END $$;
 CREATE FUNCTION log_look(found_record json, who text, who_role text, who_address text, what text,
   of_order text, of_user text, moment timestamptz, recent timestamptz) RETURNS json LANGUAGE plpgsql STRICT AS $$
 BEGIN
-  INSERT INTO looks VALUES (who, of_order, of_user, moment)
-  ON CONFLICT (actor, order_no, user_id) DO UPDATE SET at = moment WHERE looks.at <= recent;
+  -- Not DO UPDATE, which would lock the row even for a look that is recent.
+  INSERT INTO looks VALUES (who, of_order, of_user, moment) ON CONFLICT DO NOTHING;
+  IF NOT FOUND THEN UPDATE looks SET at = moment WHERE (actor, order_no, user_id) = (who, of_order, of_user) AND at <= recent; END IF;
   IF FOUND THEN
     INSERT INTO audit (at, actor, role, address, action, outcome, order_no, user_id)
     VALUES (moment, who, who_role, who_address, what, 'done', of_order, of_user);
@@ -190,6 +191,14 @@ BEGIN
   FROM accounts WHERE user_id = wanted) u);
 END $$;
 
+-- The orders that an order, payment or trade number names, in any letter case.
+CREATE FUNCTION orders_named(word text) RETURNS TABLE (name text, order_id bigint) LANGUAGE sql STABLE AS $$
+  SELECT order_no, id FROM orders WHERE lower(order_no) = lower(word)
+  UNION ALL SELECT payment_no, order_id FROM payments WHERE payment_no = upper(word)
+  UNION ALL SELECT payment_no, order_id FROM payments WHERE payment_no <> upper(payment_no) AND lower(payment_no) = lower(word)
+  UNION ALL SELECT trade_no, order_id FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+$$;
+
 -- Every record that one of the words names, in any letter case.
 CREATE FUNCTION find_records(words text[]) RETURNS json LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -199,9 +208,7 @@ BEGIN
       CASE WHEN hit.order_id IS NOT NULL THEN read_rows(ARRAY[hit.order_id]) -> 0 END AS "order",
       (SELECT c FROM cases c WHERE c.id = hit.case_id) AS "case"
     FROM unnest(words) word, LATERAL (
-      SELECT order_no, id, NULL::text, NULL::bigint, NULL FROM orders WHERE lower(order_no) = lower(word)
-      UNION ALL SELECT payment_no, order_id, NULL, NULL, NULL FROM payments WHERE payment_no IN (word, upper(word))
-      UNION ALL SELECT trade_no, order_id, NULL, NULL, NULL FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+      SELECT name, order_id, NULL::text, NULL::bigint, NULL FROM orders_named(word)
       UNION ALL SELECT refund_no, order_id, NULL, NULL, NULL FROM refunds WHERE refund_no = upper(word)
       UNION ALL SELECT user_id, NULL, user_id, NULL, NULL FROM accounts WHERE lower(user_id) = lower(word)
       UNION ALL SELECT request_id, NULL, NULL, NULL, 'usage' FROM usage WHERE lower(request_id) = lower(word)
@@ -215,7 +222,7 @@ END $$;
 -- The earliest time at which each of the sweeper's sources has anything to do.
 CREATE FUNCTION due_times() RETURNS TABLE (source text, at timestamptz) LANGUAGE plpgsql STABLE AS $$
 BEGIN
-  RETURN QUERY SELECT 'orders', min(due_at) FROM orders UNION ALL SELECT 'requests', min(due_at) FROM requests UNION ALL SELECT 'runs', min(due_at) FROM runs
+  RETURN QUERY SELECT 'requests', min(due_at) FROM requests UNION ALL SELECT 'orders', min(due_at) FROM orders UNION ALL SELECT 'runs', min(due_at) FROM runs
     UNION ALL SELECT 'differences', min(due_at) FROM differences UNION ALL SELECT 'subscriptions', min(due_at) FROM subscriptions
     UNION ALL SELECT c || ' messages', (SELECT min(due_at) FROM messages WHERE channel = c) FROM unnest('{webhook,mail}'::text[]) c
     UNION ALL SELECT k, (SELECT min(next_attempt_at) FROM deliveries WHERE kind = k) FROM unnest('{credits,membership,webhook,resource}'::text[]) k;

@@ -59,10 +59,12 @@ var owners = map[string]string{
 	"usage": "usage", "usage_days": "usage", "prices": "catalog", "limits": "catalog", "subscriptions": "subscription", "subscription_messages": "subscription", "repayments": "subscription", "provider_ids": "subscription",
 	"tallies": "health", "monitor": "health", "alerts": "health", "heartbeats": "health",
 	"bills": "reconcile", "differences": "reconcile", "bill_edges": "reconcile", "bill_fetches": "reconcile", "listed": "reconcile",
+	// Procedures.
+	"save_order": "transition", "save_payment": "transition", "add_event": "orderdb", "add_delivery": "fulfillment", "add_job": "queue",
 }
 
 func TestOnlyItsOwnerWritesATable(t *testing.T) {
-	writes := regexp.MustCompile(`(?:INSERT INTO|UPDATE|DELETE FROM) ([a-z_]+)`)
+	writes := regexp.MustCompile(`(?:INSERT INTO|UPDATE|DELETE FROM|CALL) ([a-z_]+)`)
 	source := os.DirFS("../../internal")
 	err := fs.WalkDir(source, ".", func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {

@@ -47,8 +47,7 @@ var workCommand = &cli.Command{
 	Name:  "work",
 	Usage: "apply migrations, then run the workers only",
 	Action: withSettings(func(ctx context.Context, _ *cli.Command, settings config.Config) error {
-		if settings.Swedbank.Token != "" || settings.SMTP.Host != "" {
-			// Workers put our address into those calls, and into mail.
+		if settings.WorkersNeedPublicURL() {
 			listen, err := net.ResolveTCPAddr("tcp", settings.Listen)
 			if err == nil {
 				err = settings.ResolvePublicURL(listen)

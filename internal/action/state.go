@@ -33,7 +33,7 @@ func InWords(l i18n.Locale, action, state string) (lines []string) {
 
 // sectionOf says where the words for a fact's values are.
 var sectionOf = map[string]string{
-	"order": "state", string(order.Credits): "delivery", string(order.Membership): "delivery", string(order.Webhook): "delivery",
+	"order": "state", string(order.Credits): "delivery", string(order.Membership): "delivery", string(order.Webhook): "delivery", string(order.Resource): "delivery",
 	"subscription": "subscription_state", "ends": "ends", "role": "role", "status": "member", "second_factor": "switch",
 }
 

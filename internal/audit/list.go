@@ -51,7 +51,9 @@ func (f Filter) restrict(query *bun.SelectQuery) *bun.SelectQuery {
 		query.Where("order_no <> '' AND lower(order_no) = lower(?)", f.OrderNo)
 	}
 	if f.Outcome != "" {
-		query.Where("outcome = ?", f.Outcome)
+		if query.Where("outcome = ?", f.Outcome); f.Person == "" && f.Action == "" && f.Outcome != string(Done) {
+			query.Where("lower(outcome) = ?", f.Outcome) // For audit_by_outcome.
+		}
 	}
 	return query
 }

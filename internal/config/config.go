@@ -181,6 +181,9 @@ func (c *Config) ResolvePublicURL(listener net.Addr) error {
 	return nil
 }
 
+// WorkersNeedPublicURL reports whether they put our address into calls to a provider, or into mail.
+func (c *Config) WorkersNeedPublicURL() bool { return c.Swedbank.Token != "" || c.SMTP.Host != "" }
+
 // SecureCookies is true unless the console is plain HTTP on loopback.
 func (c *Config) SecureCookies() bool {
 	u, ok := WebURL(c.PublicURL)

@@ -51,93 +51,79 @@ func InBackground(ctx context.Context) context.Context {
 	return context.WithValue(ctx, backgroundKey{}, true)
 }
 
-// Pass is leave for one call.
-type Pass struct {
-	provider string
-	// troubled is set if a good answer has failures to clear.
-	troubled bool
-}
-
 // Enter waits for a slot. An urgent call is not treated as background work, even from a worker.
-func (g *Gate) Enter(ctx context.Context, provider string, urgent bool) (*Pass, error) {
+func (g *Gate) Enter(ctx context.Context, provider string, urgent bool) error {
 	reach, giveUp := urgentReach, time.Now()
 	if ctx.Value(backgroundKey{}) != nil && !urgent {
 		reach, giveUp = backgroundReach, giveUp.Add(patience)
 	}
 	for {
-		pass, wait, err := g.book(ctx, provider, reach)
+		booked, wait, err := g.book(ctx, provider, reach)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if pass == nil && time.Now().After(giveUp) {
-			return nil, ErrBusy
+		if !booked && time.Now().After(giveUp) {
+			return ErrBusy
 		}
 		select {
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		case <-time.After(wait):
 		}
-		if pass != nil {
-			return pass, nil
+		if booked {
+			return nil
 		}
 	}
 }
 
-// book gives a pass and the wait for its slot, or no pass and when to ask again.
-func (g *Gate) book(ctx context.Context, provider string, reach time.Duration) (*Pass, time.Duration, error) {
+// book gives the wait for a slot that it booked, or else until it should be asked again.
+func (g *Gate) book(ctx context.Context, provider string, reach time.Duration) (booked bool, wait time.Duration, err error) {
 	var answer struct {
-		Slot           time.Time
-		Troubled, Open bool
+		Slot time.Time
+		Open bool
 	}
 	// A time beyond the horizon came from a clock that was wrong, and is dropped.
 	now := g.db.Now()
-	err := g.db.Read(ctx, &answer, `WITH booked AS (INSERT INTO gates AS g VALUES (?0, CAST(?1 AS timestamptz) + CAST(?3 AS interval)) ON CONFLICT (provider) DO UPDATE
+	err = g.db.Read(ctx, &answer, `WITH booked AS (INSERT INTO gates AS g VALUES (?0, CAST(?1 AS timestamptz) + CAST(?3 AS interval)) ON CONFLICT (provider) DO UPDATE
 			SET next_slot = CASE WHEN g.next_slot BETWEEN ?1 AND ?5 THEN g.next_slot ELSE ?1 END + CAST(?3 AS interval), probe_at = CASE WHEN g.probe_at IS NOT NULL THEN CAST(?4 AS timestamptz) END
 			WHERE g.next_slot NOT BETWEEN ?2 AND ?5 AND coalesce(g.probe_at NOT BETWEEN ?1 AND ?5, true)
-			RETURNING json_build_object('slot', next_slot, 'troubled', failing <> '{}') AS answer)
+			RETURNING json_build_object('slot', next_slot) AS answer)
 		SELECT coalesce((SELECT answer FROM booked), (SELECT json_build_object('open', probe_at IS NOT NULL) FROM gates WHERE provider = ?0), '{}')`,
 		provider, now, now.Add(reach), fmt.Sprint(g.gap.Microseconds(), " us"), now.Add(probeGap), now.Add(horizon))
 	switch {
 	case err != nil:
-		return nil, 0, fmt.Errorf("ask for a slot: %w", err)
+		return false, 0, fmt.Errorf("ask for a slot: %w", err)
 	case answer.Open:
-		return nil, 0, ErrOpen
+		return false, 0, ErrOpen
 	case answer.Slot.IsZero():
-		return nil, backgroundReach/2 + rand.N(backgroundReach/2), nil
+		return false, backgroundReach/2 + rand.N(backgroundReach/2), nil
 	}
-	return &Pass{provider: provider, troubled: answer.Troubled}, answer.Slot.Add(-g.gap).Sub(g.db.Now()), nil
+	return true, answer.Slot.Add(-g.gap).Sub(g.db.Now()), nil
 }
 
-// Answered closes the breaker.
-func (g *Gate) Answered(ctx context.Context, p *Pass) error {
-	if !p.troubled {
-		return nil
-	}
-	_, err := g.db.ExecContext(ctx, "UPDATE gates SET failing = '{}', probe_at = NULL WHERE provider = ?", p.provider)
-	return err
-}
-
-// Failed counts a call that got no definite answer, and reports whether the breaker is open.
-func (g *Gate) Failed(ctx context.Context, p *Pass, paymentNo string) (open bool, err error) {
-	err = g.db.Read(ctx, &open, `UPDATE gates SET failing = (CAST(?1 AS text) || array_remove(failing, ?1))[1 : ?2],
-		probe_at = CASE WHEN cardinality(array_remove(failing, ?1)) + 1 >= ?2 THEN coalesce(probe_at, ?3) END
-		WHERE provider = ?0 RETURNING to_json(probe_at IS NOT NULL)`, p.provider, paymentNo, tripAfter, g.db.Now().Add(probeGap))
-	return open, err
-}
-
-// Call makes one call through the gate, about the record that key names. The call reports whether the provider answered.
-func (g *Gate) Call(ctx context.Context, provider, key string, call func() (answered bool)) error {
-	pass, err := g.Enter(ctx, provider, false)
-	if err != nil {
-		return err
-	}
-	if call() {
-		err = g.Answered(ctx, pass)
-	} else if ctx.Err() == nil {
-		_, err = g.Failed(ctx, pass, key)
+// Report tells the breaker how a call about the record that key names went, and says whether it is open. An answer closes it.
+func (g *Gate) Report(ctx context.Context, provider, key string, answered bool) (open bool) {
+	var err error
+	switch {
+	case ctx.Err() != nil: // We gave up, which says nothing of the provider.
+	case answered:
+		_, err = g.db.ExecContext(ctx, "UPDATE gates SET failing = '{}', probe_at = NULL WHERE provider = ? AND failing <> '{}'", provider)
+	default:
+		err = g.db.Read(ctx, &open, `UPDATE gates SET failing = (CAST(?1 AS text) || array_remove(failing, ?1))[1 : ?2],
+			probe_at = CASE WHEN cardinality(array_remove(failing, ?1)) + 1 >= ?2 THEN coalesce(probe_at, ?3) END
+			WHERE provider = ?0 RETURNING to_json(probe_at IS NOT NULL)`, provider, key, tripAfter, g.db.Now().Add(probeGap))
 	}
 	if err != nil {
 		slog.ErrorContext(ctx, "the circuit breaker was not updated", "error", err)
 	}
+	return open
+}
+
+// Call makes one call through the gate, and reports it. The call says whether the provider answered.
+func (g *Gate) Call(ctx context.Context, provider, key string, call func() (answered bool)) error {
+	if err := g.Enter(ctx, provider, false); err != nil {
+		return err
+	}
+	g.Report(ctx, provider, key, call())
 	return nil
 }

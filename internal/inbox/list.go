@@ -57,8 +57,7 @@ func List(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone *
 			query.Where("(at, id) < (?, ?)", before.At, before.ID)
 		}
 		if f.Number != "" {
-			query.Where(`order_id = ANY (ARRAY(SELECT id FROM orders WHERE lower(order_no) = lower(?0)
-				UNION SELECT order_id FROM payments WHERE payment_no IN (?0, ?1) OR (trade_no <> '' AND lower(trade_no) = lower(?0))))
+			query.Where(`order_id = ANY (ARRAY(SELECT order_id FROM orders_named(?0)))
 				OR (order_id IS NULL AND payment_no = ANY (ARRAY[?0, ?1] || ARRAY(SELECT payment_no FROM cases WHERE order_id IS NULL AND lower(trade_no) = lower(?0))))`, f.Number, strings.ToUpper(f.Number))
 			// A handful of rows match. Sorting by an expression stops the planner from walking the whole inbox for them.
 			return query.OrderExpr("at + interval '0' DESC, id DESC").Limit(postgres.PageSize + 1)

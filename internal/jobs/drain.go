@@ -39,27 +39,11 @@ func (r *Runner) Take(ctx context.Context) (jobs []queue.Job, err error) {
 		return nil, fmt.Errorf("take queued jobs: %w", err)
 	}
 	for _, row := range queued {
-		job, err := decoders[row.Kind](row.Args)
+		job, err := kindNamed(row.Kind).decode(row.Args)
 		if err != nil {
 			return nil, err
 		}
 		jobs = append(jobs, job)
 	}
 	return jobs, nil
-}
-
-var decoders = map[string]func([]byte) (queue.Job, error){
-	queue.Advance{}.Kind():      decode[queue.Advance],
-	queue.Deliver{}.Kind():      decode[queue.Deliver],
-	queue.Request{}.Kind():      decode[queue.Request],
-	queue.Message{}.Kind():      decode[queue.Message],
-	queue.Subscription{}.Kind(): decode[queue.Subscription],
-	queue.Run{}.Kind():          decode[queue.Run],
-	queue.Difference{}.Kind():   decode[queue.Difference],
-}
-
-func decode[J queue.Job](args []byte) (queue.Job, error) {
-	var job J
-	err := json.Unmarshal(args, &job)
-	return job, err
 }

@@ -14,7 +14,6 @@ import (
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
 	"paydesk/internal/fulfillment"
-	"paydesk/internal/gate"
 	"paydesk/internal/health"
 	"paydesk/internal/notify"
 	"paydesk/internal/postgres"
@@ -37,38 +36,6 @@ type Runner struct {
 	Subscriptions *subscription.Service
 }
 
-// Do does one job.
-func (r *Runner) Do(ctx context.Context, job queue.Job) error {
-	ctx = gate.InBackground(ctx)
-	switch job := job.(type) {
-	case queue.Run:
-		return r.Actions.Work(ctx, job.ID)
-	case queue.Difference:
-		return r.Bills.Check(ctx, job)
-	case queue.Subscription:
-		return r.Subscriptions.Advance(ctx, job.No)
-	case queue.Advance:
-		return r.Transitions.Advance(ctx, job.OrderID)
-	case queue.Deliver:
-		return r.Deliveries.Deliver(ctx, job)
-	case queue.Message:
-		return r.Messages.Send(ctx, job)
-	case queue.Request:
-		return r.Actions.Advance(ctx, job.ID)
-	}
-	return fmt.Errorf("no worker for %s", job.Kind())
-}
-
-func register[J queue.Job](workers *river.Workers, r *Runner) {
-	river.AddWorker(workers, river.WorkFunc(func(ctx context.Context, job *river.Job[J]) error {
-		err := r.Do(ctx, job.Args)
-		if err != nil {
-			slog.ErrorContext(ctx, "job failed; the sweeper will queue it again", "kind", job.Kind, "error", err)
-		}
-		return err
-	}))
-}
-
 // Run works until ctx ends, and then gives running jobs time to finish.
 func (r *Runner) Run(ctx context.Context) error {
 	listener, err := r.DB.Listener(ctx)
@@ -78,13 +45,9 @@ func (r *Runner) Run(ctx context.Context) error {
 	defer listener.Close()
 
 	workers := river.NewWorkers()
-	register[queue.Advance](workers, r)
-	register[queue.Deliver](workers, r)
-	register[queue.Request](workers, r)
-	register[queue.Message](workers, r)
-	register[queue.Subscription](workers, r)
-	register[queue.Run](workers, r)
-	register[queue.Difference](workers, r)
+	for _, k := range kinds {
+		k.register(workers, r)
+	}
 	client, err := river.NewClient(riverdatabasesql.NewWithPgxListener(r.DB.Queue, listener), &river.Config{
 		Workers: workers,
 		Queues: map[string]river.QueueConfig{
@@ -94,7 +57,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: 250 * time.Millisecond,
 		JobTimeout: 45 * time.Second, RescueStuckJobsAfter: queue.Lease, SoftStopTimeout: 20 * time.Second,
 		CompletedJobRetentionPeriod: 10 * time.Minute, DiscardedJobRetentionPeriod: 24 * time.Hour,
-		Logger: queue.Logger(),
+		Logger: slog.New(warnings{slog.Default().Handler()}),
 	})
 	if err == nil {
 		err = client.Start(ctx)
@@ -111,4 +74,11 @@ func (r *Runner) Run(ctx context.Context) error {
 		<-client.Stopped()
 	}
 	return nil
+}
+
+// warnings passes on River's warnings and errors, and leaves out its running commentary.
+type warnings struct{ slog.Handler }
+
+func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
 }

@@ -19,13 +19,15 @@ import (
 // SweepSize is the most that one sweep takes from one source.
 const SweepSize = 200
 
-// sources are the tables that hold due times. Claiming moves a row's time on, so work that always
-// fails goes to the back, and any number of sweepers can run.
-var sources = []struct {
+type source struct {
 	// name is that in the function due_times.
 	name, queue string
 	claim       func(ctx context.Context, tx *postgres.Tx, limit int) ([]queue.Job, error)
-}{
+}
+
+// sources are the tables that hold due times. Claiming moves a row's time on, so work that always
+// fails goes to the back, and any number of sweepers can run.
+var sources = []source{
 	{"requests", queue.Providers, action.ClaimDue},
 	{"orders", queue.Providers, transition.ClaimDue},
 	{"differences", queue.Providers, reconcile.ClaimDue},
@@ -39,7 +41,7 @@ var sources = []struct {
 	{"mail messages", string(queue.Mail), notify.ClaimDue(queue.Mail)},
 }
 
-// sweep queues what is due. A backlog stays in our tables, where it is not queued twice.
+// sweep queues what is due. A queue is only topped up, so a backlog stays in our tables.
 func (r *Runner) sweep(ctx context.Context) error {
 	var ready []string
 	if err := r.DB.Read(ctx, &ready, "SELECT to_json(ARRAY(SELECT source FROM due_times() WHERE at <= ?))", r.DB.Now()); err != nil || len(ready) == 0 {
@@ -47,10 +49,12 @@ func (r *Runner) sweep(ctx context.Context) error {
 	}
 	return r.DB.InTx(ctx, func(tx *postgres.Tx) error {
 		var due []queue.Job
-		for _, source := range sources {
-			if !slices.Contains(ready, source.name) {
-				continue
+		for _, name := range ready {
+			i := slices.IndexFunc(sources, func(s source) bool { return s.name == name })
+			if i < 0 {
+				return fmt.Errorf("nothing claims due %s", name)
 			}
+			source := sources[i]
 			var waiting int
 			err := tx.Read(ctx, &waiting, "SELECT to_json(count(*)) FROM (SELECT FROM river_job WHERE state = 'available' AND queue = ? LIMIT ?) j",
 				source.queue, SweepSize)

@@ -4,6 +4,7 @@ package money
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -86,6 +87,11 @@ func (a Amount) format(separator string) string {
 func decimals(code string) int {
 	digits, _ := currency.GetDigits(code)
 	return int(digits)
+}
+
+// Alike lists the currencies that have as many decimals as code, itself included.
+func Alike(code string) []string {
+	return slices.DeleteFunc(slices.Clone(currency.GetCurrencyCodes()), func(other string) bool { return decimals(other) != decimals(code) })
 }
 
 // Add adds an amount to its currency's among the sums. Nothing adds nothing.

@@ -52,7 +52,8 @@ func (db *DB) inTx(ctx context.Context, pool *bun.DB, begin string, work func(*T
 	}()
 	tx.Write(begin)
 	tx.Restamp()
-	if err := cmp.Or(work(tx), tx.failure, ctx.Err()); err != nil {
+	err = work(tx)
+	if err := cmp.Or(err, tx.failure, ctx.Err()); err != nil {
 		return err
 	}
 	if _, err := conn.Conn.ExecContext(ctx, string(tx.pending)+"COMMIT"); err != nil {

@@ -1,12 +1,11 @@
 // Package queue names the background jobs and inserts them into River.
 //
 // A job is only a prompt. What is due, and how often it was tried, is in our own tables, so a job
-// that is lost is queued again by the sweeper, and one that is repeated finds nothing to do.
+// that is lost is queued again by the sweeper, and one that is repeated changes nothing twice.
 package queue
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -15,7 +14,7 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// The queues. Each has its own workers, so a slow provider or receiver holds up only its own kind of work.
+// The queues. Each has its own workers, so slow providers or a slow receiver hold up only their own kind of work.
 const (
 	Providers = "providers"
 	Webhooks  = "fulfillment"
@@ -155,13 +154,4 @@ func Claim[J Job](ctx context.Context, tx *postgres.Tx, limit int, statement str
 		jobs[i] = job
 	}
 	return jobs, err
-}
-
-// Logger passes on River's warnings and errors, and leaves out its running commentary.
-func Logger() *slog.Logger { return slog.New(warnings{slog.Default().Handler()}) }
-
-type warnings struct{ slog.Handler }
-
-func (w warnings) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && w.Handler.Enabled(ctx, level)
 }

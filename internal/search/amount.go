@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/uptrace/bun"
+	"github.com/uptrace/bun/dialect/pgdialect"
 
 	"paydesk/internal/fault"
 	"paydesk/internal/money"
@@ -24,6 +26,7 @@ const AroundLayout = "2006-01-02T15:04"
 
 var (
 	dayText    = regexp.MustCompile(`(?:(\d{4})[-/年]|\b)(\d{1,2})[-/月](\d{1,2})(?:[日号T]|\b)`)
+	namedDay   = regexp.MustCompile(`(?i)(\byesterday\b|昨天|昨日)|\btoday\b|今天|今日`)
 	clockText  = regexp.MustCompile(`(?i)(下午|晚上)?(\d{1,2}):(\d\d)(?::\d\d)? ?(pm)?`)
 	markedSum  = regexp.MustCompile(`(?i)(?:¥|\bCNY) ?-?([\d,]*\d(?:\.\d+)?)|\b(\d[\d,]*(?:\.\d+)?) ?(?:元|块|yuan)|\b(\d[\d,]*\.\d{1,2})\b`)
 	plainCount = regexp.MustCompile(`^-?(\d+)$`)
@@ -35,6 +38,12 @@ func asAmountAndTime(text string, now time.Time) *Filter {
 	number := func(digits string) int { n, _ := strconv.Atoi(digits); return n }
 	var f Filter
 	day := now.Format(time.DateOnly)
+	if m := namedDay.FindStringSubmatch(text); m != nil {
+		if m[1] != "" {
+			day = now.AddDate(0, 0, -1).Format(time.DateOnly)
+		}
+		f.From, f.To, text = day, day, strings.Replace(text, m[0], " ", 1)
+	}
 	if m := dayText.FindStringSubmatch(text); m != nil {
 		day = fmt.Sprintf("%d-%02d-%02d", cmp.Or(number(m[1]), now.Year()), number(m[2]), number(m[3]))
 		f.From, f.To, text = day, day, strings.Replace(text, m[0], " ", 1)
@@ -70,7 +79,7 @@ func (f Filter) restrictTime(query *bun.SelectQuery, zone *time.Location) error 
 	return nil
 }
 
-// restrictAmount reads the amount in each currency that the catalog sells in.
+// restrictAmount reads the amount in each currency that the catalog sells in, and those with as many decimals, which imported orders may have.
 func (f Filter) restrictAmount(ctx context.Context, db postgres.Reader, query *bun.SelectQuery) error {
 	if f.Amount == "" {
 		return nil
@@ -79,17 +88,17 @@ func (f Filter) restrictAmount(ctx context.Context, db postgres.Reader, query *b
 	if err := db.Read(ctx, &currencies, `SELECT coalesce(json_agg(DISTINCT currency), '["CNY"]') FROM products`); err != nil {
 		return fmt.Errorf("list currencies: %w", err)
 	}
-	readable := false
+	var read []int64
 	query.WhereGroup(" AND ", func(query *bun.SelectQuery) *bun.SelectQuery {
 		for _, currency := range currencies {
-			if amount, err := money.ParseTyped(f.Amount, currency); err == nil {
-				readable = true
-				query.WhereOr("amount = ? AND currency = ?", amount.Minor, currency)
+			if amount, err := money.ParseTyped(f.Amount, currency); err == nil && !slices.Contains(read, amount.Minor) {
+				read = append(read, amount.Minor)
+				query.WhereOr("amount = ? AND currency = ANY (?)", amount.Minor, pgdialect.Array(money.Alike(currency)))
 			}
 		}
 		return query
 	})
-	if !readable {
+	if read == nil {
 		return fault.Field("amount", "amount", postgres.Excerpt(f.Amount, 40), "19.90")
 	}
 	return nil

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -82,17 +80,15 @@ func Orders(ctx context.Context, db *postgres.DB, by authz.Actor, f Filter, zone
 	if err := audit.Require(ctx, db, by, authz.ReadOrders, audit.Entry{Action: audit.ListOrders}); err != nil {
 		return page, err
 	}
-	starts, err := f.starts(ctx, db, before, zone)
-	if err != nil {
-		return page, fmt.Errorf("list orders: %w", err)
-	}
-	var rows []Row
-	for _, f.madeSince = range starts {
-		if rows, err = f.newest(ctx, db, zone, before); err != nil || len(rows) > postgres.PageSize {
-			break
+	for orders := 300; ; orders *= 8 {
+		if f.madeSince, err = f.reach(ctx, db, orders, before, zone); err != nil {
+			return page, fmt.Errorf("list orders: %w", err)
+		}
+		rows, err := f.newest(ctx, db, zone, before)
+		if err != nil || len(rows) > postgres.PageSize || f.madeSince.IsZero() {
+			return postgres.NewPage(rows, Row.cursor), err
 		}
 	}
-	return postgres.NewPage(rows, Row.cursor), err
 }
 
 func (f Filter) newest(ctx context.Context, db *postgres.DB, zone *time.Location, before postgres.Cursor) (rows []Row, err error) {
@@ -110,7 +106,11 @@ func (f Filter) newest(ctx context.Context, db *postgres.DB, zone *time.Location
 		// The index of amounts goes by state, so each state's newest are merged.
 		query = onePage(db.NewSelect().TableExpr("unnest(CAST(? AS text[])) each, LATERAL (?) o", pgdialect.Array(order.States), query.Column("created_at").Where("state = each")))
 	}
-	if err := db.ReadShared(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {
+	read := db.Read
+	if f == (Filter{State: f.State, From: f.From, To: f.To}) {
+		read = db.ReadShared // Any other filter may take long, and would hold up the reads that it travelled with.
+	}
+	if err := read(ctx, &rows, "SELECT read_rows(ARRAY(?))", query); err != nil {
 		return nil, fmt.Errorf("list orders: %w", err)
 	}
 	return rows, nil
@@ -125,39 +125,4 @@ func restrictState(query *bun.SelectQuery, state order.State) error {
 	}
 	query.Where("state = ?", state)
 	return nil
-}
-
-// The length of a page of the merchant's list.
-const (
-	defaultLimit = 20
-	maxLimit     = 100
-)
-
-// OrdersOfUser gives the merchant a page of one user's whole orders, newest first. Its arguments are as they were sent.
-func OrdersOfUser(ctx context.Context, db *postgres.DB, userID string, state order.State, cursor, limit string) (page postgres.Page[*order.Order], err error) {
-	size, _ := strconv.ParseInt(cmp.Or(limit, strconv.Itoa(defaultLimit)), 10, 32)
-	query := db.NewSelect().Table("orders").Column("id").Where("user_id = ?", userID).Order("created_at DESC", "id DESC").Limit(size + 1)
-	if err := cmp.Or(fault.Range("limit", size, 1, maxLimit), restrictState(query, state)); err != nil {
-		return page, err
-	}
-	if before := postgres.ParseCursor(cursor); before.String() != cursor {
-		return page, fault.Field("cursor", "cursor")
-	} else if cursor != "" {
-		query.Where("(created_at, id) < (?, ?)", before.At, before.ID)
-	}
-	if err := db.Read(ctx, &page.Rows, "SELECT to_json(ARRAY(SELECT read_order(id) FROM unnest(ARRAY(?)) id))", query); err != nil {
-		return page, fmt.Errorf("list a user's orders: %w", err)
-	}
-	if len(page.Rows) > int(size) {
-		last := page.Rows[size-1]
-		page.Rows, page.Next = page.Rows[:size], postgres.Cursor{At: last.CreatedAt, ID: last.ID}.String()
-	}
-	return page, nil
-}
-
-func upperBound(id int64) int64 {
-	if id == 0 {
-		return math.MaxInt64
-	}
-	return id
 }

@@ -3,6 +3,7 @@ package search
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -50,27 +51,33 @@ func (f Filter) restrictTrouble(query *bun.SelectQuery, zone *time.Location) err
 	if !slices.Contains(signals, f.Signal) || since.IsZero() || until.IsZero() {
 		return cmp.Or(sinceErr, untilErr, error(fault.New(fault.Invalid, "filter", "signal")))
 	}
-	if f.madeSince.After(since) {
-		since = f.madeSince // No signal comes before its order.
-		query.Where("created_at >= ?", since)
+	// No signal comes before the minute of its order.
+	if minute := f.madeSince.Truncate(time.Minute); minute.After(since) {
+		since = minute
+	}
+	if !f.madeSince.IsZero() {
+		query.Where("created_at >= ?", f.madeSince)
 	}
 	// As a join, a burst that the statistics do not know yet would be read once for each order.
 	query.Where("id = ANY (ARRAY(SELECT order_id FROM signals(?0, ?1) WHERE signal = ?2 AND ?3 IN ('', provider)))", since, until, f.Signal, f.Provider)
 	return nil
 }
 
-// starts are the values of madeSince to try in turn, each taking in more orders. A week has too many signals to read them all for one page.
-func (f Filter) starts(ctx context.Context, db *postgres.DB, before postgres.Cursor, zone *time.Location) (starts []time.Time, err error) {
+// reach is the madeSince that takes in about so many orders, or zero for all. A week has too many signals to read them all for one page.
+func (f Filter) reach(ctx context.Context, db *postgres.DB, orders int, before postgres.Cursor, zone *time.Location) (start time.Time, err error) {
+	if f.Signal == "" {
+		return start, nil
+	}
 	since, _ := period.Moment("since", f.Since, zone)
 	end, _ := period.Moment("until", f.Until, zone)
 	if before.ID != 0 {
 		end = before.At
 	}
-	if f.Signal != "" {
-		err = db.Read(ctx, &starts, `SELECT to_json(ARRAY(SELECT created_at FROM unnest('{300,2000,12000}'::int[]) skip,
-			LATERAL (SELECT created_at FROM orders WHERE created_at > ? AND created_at < ? ORDER BY created_at DESC OFFSET skip LIMIT 1) o ORDER BY skip))`, since, end)
+	err = db.Read(ctx, &start, `SELECT to_json(created_at) FROM orders WHERE created_at > ? AND created_at < ? ORDER BY created_at DESC OFFSET ? LIMIT 1`, since, end, orders)
+	if errors.Is(err, postgres.ErrNotFound) {
+		return time.Time{}, nil
 	}
-	return append(starts, time.Time{}), err
+	return start, err
 }
 
 // IDs gives up to limit orders that match. It checks no permission.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"paydesk/internal/audit"
@@ -104,7 +105,7 @@ func ReadUser(ctx context.Context, db *postgres.DB, by authz.Actor, userID strin
 	}
 	withUsage := cmp.Or(map[string]string{"usage": "{t}", "other": "{f}"}[s.Show], "{t,f}")
 	err := audit.Look(ctx, db, by, audit.Entry{Action: audit.ViewUser, UserID: userID}, &found,
-		"read_user(?, ?, ?, ?, ?, ?)", userID, upperBound(s.Before.ID), postgres.PageSize+1, withUsage, now.AddDate(0, 0, 1-UseDays).Format(time.DateOnly), now)
+		"read_user(?, ?, ?, ?, ?, ?)", userID, cmp.Or(s.Before.ID, math.MaxInt64), postgres.PageSize+1, withUsage, now.AddDate(0, 0, 1-UseDays).Format(time.DateOnly), now)
 	if errors.Is(err, postgres.ErrNotFound) {
 		return User{}, fault.New(fault.NotFound, "no_user")
 	}

@@ -67,9 +67,16 @@ func rejected(h History) bool       { return len(h.Rejections) > 0 }
 func anyRefunded(h History) bool    { return refunded(h.Order) > 0 }
 func refunded(o *order.Order) int64 { return o.Refunded().Minor }
 
-// boughtTwice leaves out a pair that people have dealt with.
-func boughtTwice(h History) bool {
-	return h.Twin != nil && refunded(h.Twin) == 0 && h.Twin.Reason != order.Settled && h.Order.Reason != order.Settled
+func boughtTwice(h History) bool { return h.twin() != nil && h.Order.Reason != order.Settled }
+
+// twin is one that people have not dealt with, or nil.
+func (h History) twin() *order.Order {
+	for _, twin := range h.Twins {
+		if refunded(twin) == 0 && twin.Reason != order.Settled {
+			return twin
+		}
+	}
+	return nil
 }
 
 // boughtWhole reports whether nothing was refunded of the payment that bought the order.

@@ -32,8 +32,8 @@ type History struct {
 	Account ledger.Standing `json:"account"`
 	// Others are the rest of its chain.
 	Others []*order.Order `json:"others"`
-	// Twin is a separate paid order of the same user and product, made within minutes.
-	Twin       *order.Order      `json:"twin"`
+	// Twins are separate paid orders of the same user and product, made within minutes.
+	Twins      []*order.Order    `json:"twins"`
 	Rejections []inbox.Rejection `json:"rejections"`
 	Messages   []notify.Status   `json:"messages"`
 	Runbooks   cases.Runbooks    `json:"runbooks"`

@@ -97,7 +97,7 @@ var rules = []rule{
 	{name: "paid_elsewhere", tone: Good, applies: both(inState(order.Paid), func(h History) bool { return len(h.Order.Deliveries) == 0 }), reply: "paid_elsewhere",
 		support: with(paidEvents, order.OrderImported)},
 	{name: "bought_twice", tone: Warn, applies: boughtTwice, reply: "bought_twice", support: deliveredEvents,
-		words: func(h History, _ i18n.Locale) string { return h.Twin.No }},
+		words: func(h History, _ i18n.Locale) string { return h.twin().No }},
 	{name: "delivered_late", tone: Good, applies: because(order.Late), reply: "delivered", support: deliveredEvents},
 	{name: "delivered_settled", tone: Good, applies: because(order.Settled), reply: "delivered", support: deliveredEvents,
 		sum: func(o *order.Order) int64 { return o.Payment(o.PaidBy).Amount }},

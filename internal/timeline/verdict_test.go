@@ -135,7 +135,9 @@ var examples = map[string]struct {
 	"unspent":           {[]change{paid, arrived, refund("PM1", 6800, order.RefundSucceeded), open(order.CasePaidTwice)}, "refund", "CNY 68.00 is held", "checking"},
 	"paid_twice_elsewhere": {[]change{paid, func(h *History, _ *order.Order) { h.Others = []*order.Order{{No: "OLD", Reason: order.ChainPaid}} }},
 		"/orders/OLDsettle", "linked order OLD", "the extra CNY 68.00"},
-	"bought_twice": {[]change{paid, func(h *History, _ *order.Order) { h.Twin = &order.Order{No: "TWIN"} }}, "", "order TWIN", "both were delivered"},
+	"bought_twice": {[]change{paid, func(h *History, _ *order.Order) {
+		h.Twins = []*order.Order{{No: "SETTLED", Reason: order.Settled}, {No: "TWIN"}}
+	}}, "", "order TWIN", "both were delivered"},
 
 	"refund_pending":  {[]change{paid, refund("PM1", 2000, order.RefundPending)}, "", "CNY 20.00 is approved", "started a refund of CNY 20.00"},
 	"refund_unknown":  {[]change{paid, refund("PM1", 2000, order.RefundUnknown)}, "requery", "Do not refund it again", "started a refund of CNY 20.00"},

@@ -32,7 +32,10 @@ func title(l i18n.Locale, o *order.Order, e order.Event) string {
 			return l.T(key+"_sum", d.Money.String())
 		}
 	case order.PaymentRepeated, order.PaymentUnreadable:
-		return l.T(key + "_" + string(e.Source))
+		if bySource := key + "_" + string(e.Source); l.Has(bySource) {
+			return l.T(bySource)
+		}
+		return l.T(key + "_query")
 	case order.PaymentMismatch:
 		return l.T(key, l.T("mismatch."+d.Mismatch))
 	case order.PaymentRefundedOutside, order.PaymentAttached, order.RefundStarted, order.RefundConfirmed, order.RefundRefused, order.RefundGivenUp:

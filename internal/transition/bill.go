@@ -129,7 +129,7 @@ func (s *Service) keepStray(ctx context.Context, b Billed, lastTry bool) error {
 
 // FetchBill downloads a day's bill, as one call through the gate.
 func (s *Service) FetchBill(ctx context.Context, from provider.BillFetcher, day string, to io.Writer) error {
-	if _, err := s.gate.Enter(ctx, from.Name(), false); err != nil {
+	if err := s.gate.Enter(ctx, from.Name(), false); err != nil {
 		return err
 	}
 	return from.FetchBill(ctx, day, to)

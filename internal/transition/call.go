@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 
-	"paydesk/internal/gate"
 	"paydesk/internal/order"
 	"paydesk/internal/postgres"
 	"paydesk/internal/provider"
@@ -16,8 +14,8 @@ import (
 type asker struct {
 	actor                string
 	cancelling, settling bool
-	// pass is set if the call has been through the gate already.
-	pass *gate.Pass
+	// admitted is set if the call has been through the gate already.
+	admitted bool
 }
 
 // call makes the call that source names, about a payment or about one of its refunds.
@@ -25,9 +23,9 @@ func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r 
 	e := order.Evidence{Signal: order.SaysUnknown, PaymentNo: p.No}
 	bound := s.boundProvider(p)
 	var err error
-	if bound != nil && by.pass == nil {
+	if bound != nil && !by.admitted {
 		// A refund that is claimed must not wait long.
-		by.pass, err = s.gate.Enter(ctx, p.Provider, source == order.FromRefund)
+		err = s.gate.Enter(ctx, p.Provider, source == order.FromRefund)
 	}
 	askedAt := s.db.Now()
 	switch {
@@ -36,8 +34,10 @@ func (s *Service) call(ctx context.Context, o *order.Order, p *order.Payment, r 
 	case err != nil:
 		e.Problem, e.Outage, e.HeldBack, e.Unsent = err.Error(), true, true, source == order.FromRefund
 	default:
-		e = s.send(ctx, bound, o, p, r, source)
-		e.Outage = s.report(ctx, by.pass, source, e)
+		// An adapter may say unsent or closed without calling, so those tell the breaker nothing.
+		if e = s.send(ctx, bound, o, p, r, source); source != order.FromClose && e.Signal != order.SaysUnsent && !e.Unasked {
+			e.Outage = s.gate.Report(ctx, p.Provider, e.PaymentNo, e.Signal != order.SaysUnknown || e.Reached)
+		}
 	}
 	e.Source, e.Actor, e.AskedAt, e.Cancelling, e.Settling, e.Proof = source, by.actor, askedAt, by.cancelling, by.settling, p.Proof
 	if unpaid := e.Signal == order.SaysNotFound || e.Signal == order.SaysWaiting; unpaid && !by.cancelling && !by.settling {
@@ -62,23 +62,6 @@ func (s *Service) send(ctx context.Context, to provider.Provider, o *order.Order
 		return to.QueryRefund(ctx, p, r)
 	}
 	return to.Query(ctx, p)
-}
-
-// report tells the breaker how a call went, and says whether this is an outage. An adapter may say unsent or
-// closed without calling, so those tell it nothing.
-func (s *Service) report(ctx context.Context, pass *gate.Pass, source order.Source, e order.Evidence) (outage bool) {
-	var err error
-	switch {
-	case ctx.Err() != nil, source == order.FromClose, e.Signal == order.SaysUnsent, e.Unasked:
-	case e.Signal != order.SaysUnknown || e.Reached:
-		err = s.gate.Answered(ctx, pass)
-	default:
-		outage, err = s.gate.Failed(ctx, pass, e.PaymentNo)
-	}
-	if err != nil {
-		slog.ErrorContext(ctx, "the circuit breaker was not updated", "error", err)
-	}
-	return outage
 }
 
 // ask makes one call about a payment, a start, a query or a close, and applies the answer.

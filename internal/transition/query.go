@@ -63,7 +63,7 @@ func (s *Service) Advance(ctx context.Context, orderID int64) error {
 // Of the workers that try at once, one gets the claim.
 func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) error {
 	// The wait for a slot comes before the claim, whose times must be those of the call.
-	pass, err := s.gate.Enter(ctx, p.Provider, p.State == order.PaymentQueued)
+	err := s.gate.Enter(ctx, p.Provider, p.State == order.PaymentQueued)
 	if err != nil {
 		return s.heldBack(ctx, o, err)
 	}
@@ -84,7 +84,7 @@ func (s *Service) watch(ctx context.Context, o *order.Order, p order.Payment) er
 	if err != nil || source == "" {
 		return err
 	}
-	after, answer, err := s.ask(ctx, o, p, source, asker{pass: pass})
+	after, answer, err := s.ask(ctx, o, p, source, asker{admitted: true})
 	if err != nil || !stoppable(answer) || !after.Payment(p.No).Live() || after.WantsMoney(s.db.Now()) {
 		return err
 	}

@@ -71,9 +71,10 @@ func saveRefund(tx *postgres.Tx, r *order.Refund) {
 // pushRefund makes one attempt at an unfinished refund. One that was sent before is looked up first, and
 // sent again, under the same number, only if the provider says that it has no such refund, or has no other way to say.
 func (s *Service) pushRefund(ctx context.Context, o *order.Order, unfinished order.Refund, by asker) (err error) {
-	if by.pass, err = s.gate.Enter(ctx, o.Payment(unfinished.PaymentNo).Provider, false); err != nil {
+	if err := s.gate.Enter(ctx, o.Payment(unfinished.PaymentNo).Provider, false); err != nil {
 		return s.heldBack(ctx, o, err)
 	}
+	by.admitted = true
 	claimed, refundNo := false, unfinished.No
 	o, err = s.locked(ctx, o.ID, func(tx *postgres.Tx, chain order.Chain) error {
 		r := chain.Order.Refund(refundNo)
@@ -95,7 +96,7 @@ func (s *Service) pushRefund(ctx context.Context, o *order.Order, unfinished ord
 		if err != nil || (e.Signal != order.SaysNotFound && !e.Resend) || after.Refund(refundNo).NextAt.IsZero() {
 			return err
 		}
-		by.pass = nil
+		by.admitted = false
 	}
 	_, _, err = s.askOfRefund(ctx, o, r, order.FromRefund, by)
 	return err

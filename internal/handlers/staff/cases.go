@@ -2,14 +2,12 @@ package staff
 
 import (
 	"fmt"
-	"slices"
 
 	"paydesk/internal/action"
 	"paydesk/internal/authz"
 	"paydesk/internal/casework"
 	"paydesk/internal/handlers/web"
 	"paydesk/internal/i18n"
-	"paydesk/internal/ledger"
 	"paydesk/internal/order"
 	"paydesk/internal/timeline"
 )
@@ -28,18 +26,6 @@ func (c *Console) cases(v *visit) (err error) {
 		return err
 	}
 	return v.render("cases", view)
-}
-
-// exits are the actions on its order that can end a case, the likeliest first.
-var exits = map[order.CaseKind][]string{
-	order.CasePaidAfterCancel: {"settle"},
-	order.CasePaidTwice:       {"settle", "refund"},
-	order.CaseUndelivered:     {"retry-fulfillment", "compensate", "refund"},
-	order.CaseMismatch:        {"settle", "requery"},
-	order.CaseOverdue:         {"requery", "settle"},
-	order.CasePlanChanged:     {"compensate", "refund"},
-	order.CaseRefundUnknown:   {"requery"},
-	order.CaseRefundFailed:    {"refund"},
 }
 
 type caseView struct {
@@ -70,11 +56,8 @@ func (c *Console) oneCase(v *visit) error {
 		return err
 	}
 	if view.Order != nil && view.Workable && view.Verdict.Rule != "refund_by_hand" {
-		offers := action.Offers(v.Me.Actor, view.Order, ledger.Standing{})
-		for _, name := range exits[file.Case.Kind] {
-			if slices.ContainsFunc(offers, func(o action.Offer) bool { return o.Name == name && o.Blocked == "" }) {
-				view.Exits = append(view.Exits, Link{Path: "/orders/" + file.OrderNo + "/actions/" + name, Label: v.L.T("action." + name)})
-			}
+		for _, name := range action.Exits(v.Me.Actor, view.Order, file.Case.Kind) {
+			view.Exits = append(view.Exits, Link{Path: "/orders/" + file.OrderNo + "/actions/" + name, Label: v.L.T("action." + name)})
 		}
 	}
 	for _, offer := range action.CaseOffers(v.Me.Actor, file.Case) {

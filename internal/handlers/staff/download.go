@@ -12,9 +12,7 @@ import (
 
 // exports are links to this list's rows in each format.
 func (v *visit) exports(path string) (links []Link) {
-	query := v.r.URL.Query()
-	query.Del("before")
-	query.Del("lang")
+	query := v.filters()
 	for _, format := range []export.Format{export.CSV, export.XLSX, export.JSONL} {
 		query.Set("format", string(format))
 		links = append(links, Link{Path: path + "?" + query.Encode(), Label: string(format)})

@@ -74,10 +74,14 @@ func (o ordersView) Kept() url.Values {
 
 // WithQuery is a path with this page's filters.
 func (v *visit) WithQuery(path string) string {
+	return strings.TrimSuffix(path+"?"+v.filters().Encode(), "?")
+}
+
+func (v *visit) filters() url.Values {
 	query := v.r.URL.Query()
 	query.Del("before")
 	query.Del("lang")
-	return strings.TrimSuffix(path+"?"+query.Encode(), "?")
+	return query
 }
 
 func (c *Console) exportOrders(v *visit) error {

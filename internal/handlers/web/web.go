@@ -17,16 +17,18 @@ import (
 	"paydesk/internal/postgres"
 )
 
-// MaxBody limits a request body. The longest real one, a form with 2,000 Chinese characters, is about 20 KB.
+// MaxBody limits a request body. A form with a note of 4,000 Chinese characters is about 36 KB.
 const MaxBody = 64 << 10
 
-// BodyLimit is MaxBody, but for the two forms that carry a file or a long list.
+// BodyLimit is MaxBody, but for the forms that carry a file, a long list or two long texts.
 func BodyLimit(path string) int64 {
-	switch path {
-	case "/reconciliation":
+	switch {
+	case path == "/reconciliation":
 		return 512<<20 + MaxBody
-	case "/incidents/runs":
+	case path == "/incidents/runs":
 		return 2 << 20
+	case strings.HasPrefix(path, "/runbooks/"):
+		return 2 * MaxBody
 	}
 	return MaxBody
 }
