@@ -2,12 +2,37 @@
 document.documentElement.classList.add("js");
 
 document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+  if (event.target.closest("input:not([type=radio]), textarea, select")) {
+    if (event.key === "Escape") event.target.blur();
+    return;
+  }
   const search = document.getElementById("q");
-  if (event.key === "/" && search && !event.ctrlKey && !event.metaKey && !event.target.closest("input, textarea, select")) {
+  if (event.key === "/" && search) {
     event.preventDefault();
     search.focus();
     search.select();
+  } else if (event.key === "j" || event.key === "k") {
+    const links = [...document.querySelectorAll("tbody tr")].map((row) => row.querySelector("a")).filter(Boolean);
+    const at = links.findIndex((link) => link.closest("tr").contains(event.target));
+    links[at < 0 ? 0 : at + (event.key === "j" ? 1 : -1)]?.focus();
   }
+});
+
+// Tab starts from the verdict, or else from the page's content.
+document.addEventListener("DOMContentLoaded", () => {
+  if (location.hash || document.querySelector("[autofocus]")) return;
+  const start = document.querySelector(".verdict") ?? document.querySelector("main");
+  start.tabIndex = -1;
+  start.focus({ preventScroll: true });
+});
+
+// A complaint about a field is out of date once the field changes.
+document.addEventListener("input", ({ target }) => {
+  if (!target.ariaInvalid) return;
+  target.ariaInvalid = null;
+  target.closest(".field")?.querySelector(".wrong")?.remove();
+  document.querySelector(`[role=alert]:has(a[href="#${target.id}"])`)?.style.setProperty("visibility", "hidden");
 });
 
 document.addEventListener("click", async (event) => {

@@ -84,6 +84,8 @@ type Progress struct {
 	Counts  map[string]int `json:"counts"`
 	Items   []Outcome      `json:"items"`
 	Next    string
+	// Outage is set while calls to any provider are paused.
+	Outage bool `json:"outage"`
 }
 
 // Outcome is how one order of a run stands.
@@ -115,7 +117,7 @@ func (s *Service) Progress(ctx context.Context, by authz.Actor, id int64, state 
 	if p.Run, err = readRun(ctx, s.db, id, ""); err != nil {
 		return p, err
 	}
-	err = s.db.Read(ctx, &p, `SELECT json_build_object(
+	err = s.db.Read(ctx, &p, `SELECT json_build_object('outage', EXISTS (SELECT FROM gates WHERE probe_at IS NOT NULL),
 		'request', (SELECT to_json(x) FROM (`+selectRequests+` WHERE r.target <> '' AND r.target = ?1 AND r.action = ?5 ORDER BY r.state = 'done' DESC, r.id DESC LIMIT 1) x),
 		'counts', (SELECT json_object_agg(state, n) FROM (SELECT state, count(*) AS n FROM run_results WHERE run_id = ?0 GROUP BY 1) c),
 		'items', (SELECT json_agg(i ORDER BY order_id) FROM (SELECT r.*, o.order_no, o.user_id, o.currency, coalesce((params->'money'->>'amount')::bigint, o.amount) AS amount FROM (

@@ -20,7 +20,7 @@ var storefrontText string
 var storefrontPage = template.Must(sandbox.Pages().Parse(storefrontText))
 
 const (
-	visitor     = "you"
+	visitor     = "u_visitor"
 	visitorMail = "you@example.com"
 )
 

@@ -128,6 +128,14 @@ func (m *Monitor) board(ctx context.Context, span Span) (Board, error) {
 	return b, err
 }
 
+// Down names the provider whose calls are paused, if that is only one.
+func (b Board) Down() string {
+	if down := slices.DeleteFunc(slices.Clone(b.Providers), func(p Provider) bool { return !p.BreakerOpen }); len(down) == 1 {
+		return down[0].Name
+	}
+	return ""
+}
+
 // Lag is how long the oldest due work has waited.
 func (b Board) Lag() time.Duration {
 	if b.NextDue.IsZero() {

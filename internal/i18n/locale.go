@@ -20,6 +20,9 @@ func (l Locale) Time(t time.Time) string {
 	return t.In(l.Zone).Format(time.DateTime)
 }
 
+// Day is a date alone.
+func (l Locale) Day(t time.Time) string { return t.In(l.Zone).Format(time.DateOnly) }
+
 // Moment is an exact time with its offset, for a sentence.
 func (l Locale) Moment(t time.Time) string { return l.Time(t) + " " + l.offset(t) }
 

@@ -36,7 +36,7 @@ func (l *Language) Grants(p order.Product) string {
 	return strings.Join(parts, " + ")
 }
 
-// Method names a way to pay: "Alipay, on a phone, Huabei × 3".
+// Method names a way to pay: "Alipay, on a phone, Huabei in 3 instalments".
 func (l *Language) Method(m order.Method) string {
 	if m.Name == "" {
 		return l.T("provider." + m.Provider)

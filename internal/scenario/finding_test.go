@@ -160,7 +160,7 @@ func TestFindingWithoutANumber(t *testing.T) {
 	for text, want := range map[string]string{
 		"68.00": no + " " + later, "¥99": dearer, "68 14:10": no, "2027/3/31 17:45 68元": later, "2027年3月31日 14:30:12 -68.00": no,
 		"I paid 68.00 at 2:30 pm and got nothing": no, "我3月31日下午5:30付了68块没到账": later, "68 03-31 14:30": no,
-		"68.00 2027-03-30": "", "CNY 68.00 2027-03-31": no + " " + later,
+		"68.00 2027-03-30": "", "68 yesterday": "", "今天付了99元": dearer, "CNY 68.00 2027-03-31": no + " " + later,
 	} {
 		equal(w, text, found(agent.search(text)), want)
 	}

@@ -71,7 +71,7 @@ func TestOutageUsesUpNoQueriesAndAlertsOnce(t *testing.T) {
 	lead.sees("/health", "Provider · in trouble", "Alipay has stopped answering", "Paying 12 CNY 816.00", "Queries failing 12", "No worker has run yet")
 	w.pass(0)
 	w.ok(w.Jobs.Monitor.Beat(w.ctx, "one"))
-	lead.sees("/health?span=week", "1 worker is running", "Still paying 100%")
+	lead.sees("/health?span=week", "1 worker is running", "Still paying 12 of 12 100%")
 	link := regexp.MustCompile(`href="(/orders\?[^"]*signal=lingering[^"]*)"`).FindStringSubmatch(lead.get("/health").Body)[1]
 	equal(w, "orders behind the number", strings.Count(lead.get(strings.NewReplacer("&amp;", "&").Replace(link)).Body, `href="/orders/PD`), 12)
 
@@ -120,7 +120,7 @@ func TestSmallHealthyShopRaisesNoAlert(t *testing.T) {
 	}
 	equal(w, "alerts", w.text("SELECT count(*) FROM alerts"), "0")
 	lead := w.staff("lead")
-	lead.sees("/health", "Success rate 60%", "Closed by timeout 12", "Settled only by query 6", "Signature failures 0")
+	lead.sees("/health", "Success rate 18 of 30 60%", "Closed by timeout 12", "Settled only by query 6", "Signature failures 0")
 	equal(w, "metrics that are not set up", lead.get("/metrics").Status, http.StatusNotFound)
 }
 
@@ -206,6 +206,9 @@ func TestIncidentPausesClosingForASetTime(t *testing.T) {
 	w.pass(20 * time.Minute)
 	w.is(unopened, "closed closed")
 	w.is(waiting, "closed closed")
+	equal(w, "the reply, once the order is over", strings.Contains(agent.get("/orders/"+unopened).Body, "Please wait."), false)
+	lead.post(page, "title", "Alipay is down", "provider", "alipay", "starts_at", w.moment(-time.Hour), "end", "now")
+	lead.sees(page, "Alipay is down Over")
 
 	all := w.order("u4", "credits", `"expires_in":60`)
 	lead.declare("paused_until", w.moment(5*time.Minute))

@@ -170,7 +170,7 @@ func TestOverRefund(t *testing.T) {
 	lead, lead2 := w.staff("lead"), w.staff("lead2")
 	no, payment := w.paid("u1", "task")
 	first, second := w.staff("agent").askRefund(no, "50.00"), w.staff("agent2").askRefund(no, "50.00")
-	lead.sees(second, "agent@example.com has already asked for this user: Refund CNY 50.00")
+	lead.sees(second, "agent@example.com has already asked, for this user: Refund CNY 50.00")
 	together(func() { lead.approve(first) }, func() { lead2.approve(second) })
 	w.pass(time.Minute)
 	w.refunds(payment, "5000:succeeded")

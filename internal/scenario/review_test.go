@@ -49,7 +49,7 @@ func TestOneRecordTellsTheWholeStory(t *testing.T) {
 	for _, step := range []string{"requested", "approved", "done"} {
 		auditor.sees("/audit/entries/"+w.text("SELECT min(id) FROM audit WHERE action = 'refund' AND outcome = ?", step),
 			"Refund CNY 17.00", no, "Requested by agent@example.com · Support agent", "Approved by lead@example.com · Ops lead", "=买多了", "T-1",
-			"It always needs the approval of another lead", "Balance: 1,000 credits", "Balance: 750 credits", "The provider confirmed the refund")
+			"It always needs the approval of a lead who did not ask for it", "Balance: 1,000 credits", "Balance: 750 credits", "The provider confirmed the refund")
 	}
 	auditor.sees("/audit/entries/"+w.text("SELECT max(id) FROM audit WHERE action = 'refund'"), "Refund failed", "ACQ.SELLER_BALANCE_NOT_ENOUGH")
 	for id := range strings.FieldsSeq(w.text("SELECT string_agg(id::text, ' ') FROM audit")) {

@@ -164,7 +164,7 @@ func TestSupportFollowsTheCredits(t *testing.T) {
 	const id = "Req/<b>7"
 	w.posts("/usage", modelUse(id, `{"prompt_tokens":12000,"completion_tokens":3000}`), 201)
 	w.posts("/usage/holds", use("running", 5), 201)
-	agent.sees("/users/u1", "Use in the last 30 days 42 credits", "Usage ark/doubao "+id+" -42 958 12,000 tokens in, 3,000 out", "+1,000 1,000", "Held running")
+	agent.sees("/users/u1", "Use in the last 30 days 42 credits", "used 42 credits, in 1 call. The largest share went on ark/doubao, and your balance is 958 credits", "Usage ark/doubao "+id+" -42 958 12,000 tokens in, 3,000 out", "+1,000 1,000", "Held running")
 	equal(w, "usage left out", strings.Contains(words(agent.get("/users/u1?show=other").Body), id), false)
 	page := agent.sentTo("/search?q=" + url.QueryEscape(" req/<B>7\n"))
 	agent.sees(page, "42 credits Charged", "Input 12,000 1,000", "Billing version v1", "1,200 ms")

@@ -92,8 +92,10 @@ func (s *Subscription) Outlook(l i18n.Locale) string {
 		return l.T("outlook.ending", l.Moment(s.PeriodEnd))
 	case s.PeriodEnd.Before(l.Now):
 		return l.T("outlook.due", next, l.Moment(s.PeriodEnd))
+	case s.NextPrice != 0 && s.NextPrice != s.Price:
+		return l.T("outlook.renews_changed", next, l.Day(s.PeriodEnd))
 	}
-	return l.T("outlook.renews", next, l.Moment(s.PeriodEnd))
+	return l.T("outlook.renews", next, l.Day(s.PeriodEnd))
 }
 
 func (s *Subscription) agreement() provider.Agreement {

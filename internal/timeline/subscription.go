@@ -76,9 +76,18 @@ func (h SubscriptionHistory) Judge(l i18n.Locale) Verdict {
 		v.Next = l.T("verdict_next.query", l.Moment(sub.DueAt))
 	}
 	v.Replies = replies(l, func(l i18n.Locale) string {
-		return l.T("reply.subscription", sub.Product.Name, l.Price(sub.Sum(sub.Price)), sub.Product.MembershipDays) + l.T("meta.space") + sub.Outlook(l) + h.membership(l)
+		return l.T("reply.subscription", sub.Product.Name, l.Price(sub.Sum(sub.Price)), sub.Product.MembershipDays) + h.lastCharge(l) + l.T("meta.space") + sub.Outlook(l) + h.membership(l)
 	})
 	return v
+}
+
+func (h SubscriptionHistory) lastCharge(l i18n.Locale) string {
+	for _, charge := range h.Charges {
+		if charge.State == order.Paid {
+			return l.T("meta.space") + l.T("reply.last_charge", l.Day(h.Subscription.CreatedAt), l.Price(charge.Amount), l.Day(charge.CreatedAt))
+		}
+	}
+	return ""
 }
 
 func (h SubscriptionHistory) membership(l i18n.Locale) string {

@@ -1,9 +1,11 @@
 package staff
 
 import (
+	"fmt"
 	"html/template"
 	"io"
 	"net/url"
+	"time"
 
 	"paydesk/internal/action"
 	"paydesk/internal/audit"
@@ -47,6 +49,18 @@ func (a auditPage) Says(e audit.Entry) string {
 		return a.L.T(e.Message)
 	}
 	return e.Detail
+}
+
+// Quarters are this page for the last quarter and for this one.
+func (a auditPage) Quarters() (links []Link) {
+	now, query := a.L.Now.In(a.L.Zone), a.filters()
+	for _, back := range []time.Month{3, 0} {
+		first := time.Date(now.Year(), now.Month()-(now.Month()-1)%3-back, 1, 0, 0, 0, 0, a.L.Zone)
+		query.Set("from", a.L.Day(first))
+		query.Set("to", a.L.Day(first.AddDate(0, 3, -1)))
+		links = append(links, Link{Path: "?" + query.Encode(), Label: fmt.Sprintf("%d Q%d", first.Year(), (first.Month()+2)/3)})
+	}
+	return links
 }
 
 type auditView struct {

@@ -12,6 +12,8 @@ import (
 // chart is one figure of one provider. Its total and each of its bars link to the orders behind them.
 type chart struct {
 	Name, Total, Link string
+	// Of says what a share is of.
+	Of string
 	// Peak is the height of the chart, and From and To are its ends.
 	Peak, From, To string
 	Bars           template.HTML
@@ -49,8 +51,12 @@ func draw(l i18n.Locale, s health.Series, provider string, f health.Figure) char
 			bars[step] = bar{value, label(step) + " · " + shown(value, sample), ordersWith(f.Signal, provider, s.Start(step), s.Start(step+1))}
 		}
 	}
+	total, of := s.Total(provider), ""
+	if _, sample := f.Value(total); f.Of != nil && sample > 0 {
+		of = l.T("run.through", total[f.Signal], sample)
+	}
 	return chart{
-		Name: f.Name, Total: shown(f.Value(s.Total(provider))), Link: ordersWith(f.Signal, provider, s.Since, s.Until()),
+		Name: f.Name, Total: shown(f.Value(total)), Of: of, Link: ordersWith(f.Signal, provider, s.Since, s.Until()),
 		Peak: shown(peak, 1), From: label(0), To: label(s.Steps), Bars: drawBars(bars, peak),
 	}
 }

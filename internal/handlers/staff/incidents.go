@@ -1,11 +1,13 @@
 package staff
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"time"
 
 	"paydesk/internal/action"
+	"paydesk/internal/handlers/web"
 	"paydesk/internal/incident"
 	"paydesk/internal/period"
 	"paydesk/internal/postgres"
@@ -86,7 +88,7 @@ func (c *Console) incidentForm(v *visit) error {
 		return t.In(v.L.Zone).Format(period.MomentLayout)
 	}
 	view.Form = incident.Form{
-		Title: shown.Title, Provider: shown.Provider, StartsAt: field(shown.StartsAt), EndsAt: field(shown.EndsAt),
+		Title: shown.Title, Provider: cmp.Or(shown.Provider, web.Filters(v.r)("provider")), StartsAt: field(shown.StartsAt), EndsAt: field(shown.EndsAt),
 		ReplyEN: shown.ReplyEN, ReplyZH: shown.ReplyZH, PausedUntil: field(shown.PausedUntil), Budget: fmt.Sprint(shown.Budget),
 	}
 	if v.r.Method == http.MethodPost {
@@ -96,6 +98,10 @@ func (c *Console) incidentForm(v *visit) error {
 }
 
 func (c *Console) saveIncident(v *visit) error {
-	id, err := incident.Save(v.ctx(), c.DB, v.Me.Actor, v.id(), v.typedIncident(), c.Bills.Providers(), v.L.Now.In(v.L.Zone))
+	form := v.typedIncident()
+	if v.Typed("end") != "" {
+		form.EndsAt = v.L.Now.Format(time.RFC3339)
+	}
+	id, err := incident.Save(v.ctx(), c.DB, v.Me.Actor, v.id(), form, c.Bills.Providers(), v.L.Now.In(v.L.Zone))
 	return v.finish(err, fmt.Sprint("/incidents/", id), c.incidentForm)
 }

@@ -34,12 +34,12 @@ type orderView struct {
 type contact struct {
 	Kind, Text string
 	// Masked is set if the reader could ask to see it whole.
-	Masked bool
+	Masked, Revealed bool
 }
 
 func (o orderView) Contact(kind, value string) any {
 	if kind == o.revealed {
-		return contact{Kind: kind, Text: value}
+		return contact{Kind: kind, Text: value, Revealed: true}
 	}
 	return contact{Kind: kind, Text: order.Mask(value), Masked: o.Me.Can(authz.Reveal)}
 }

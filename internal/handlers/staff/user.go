@@ -10,6 +10,7 @@ import (
 	"paydesk/internal/i18n"
 	"paydesk/internal/postgres"
 	"paydesk/internal/search"
+	"paydesk/internal/timeline"
 )
 
 type userView struct {
@@ -18,8 +19,9 @@ type userView struct {
 	Lines []search.Row
 	Show  string
 	// Chart has no bars, and Models is empty, for a user with no recent use.
-	Chart  chart
-	Models []search.Use
+	Chart   chart
+	Models  []search.Use
+	Replies []timeline.Reply
 }
 
 func (c *Console) user(v *visit) error {
@@ -30,6 +32,7 @@ func (c *Console) user(v *visit) error {
 	}
 	if view.Lines = view.Orders.Rows; len(view.Use) > 0 {
 		view.Chart, view.Models = drawUse(v.L, view.Use, now), sumBy(view.Use, func(u search.Use) string { return u.Model })
+		view.Replies = timeline.UseReplies(v.L, view.Models, view.Credits)
 	}
 	return v.render("user", view)
 }
@@ -68,6 +71,7 @@ type callView struct {
 	*visit
 	search.Call
 	MayRequest bool
+	Replies    []timeline.Reply
 }
 
 func (c *Console) call(v *visit) error {
@@ -75,5 +79,5 @@ func (c *Console) call(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return v.render("usage", callView{visit: v, Call: call, MayRequest: v.Me.Can(authz.Request)})
+	return v.render("usage", callView{visit: v, Call: call, MayRequest: v.Me.Can(authz.Request), Replies: timeline.CallReplies(v.L, call.Call)})
 }
