@@ -54,6 +54,7 @@ func (s shopper) findInConsole(orderNo, verdict string) {
 
 func shopWithoutJavaScript(t *testing.T, demo *process) {
 	s := shopper{openBrowser(t, demo), demo.says(`(http\S+/shop)`)}
+	s.audited = nil
 	must(chromedp.Call(s.ctx, emulation.SetScriptExecutionDisabled, emulation.SetScriptExecutionDisabledParams{Value: true}))
 	s.logIn("agent")
 

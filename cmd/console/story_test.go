@@ -1,9 +1,6 @@
 package main
 
 import (
-	"context"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,94 +12,6 @@ import (
 
 	"paydesk/internal/postgres/pgtest"
 )
-
-// browser is a real Chromium on the demo.
-type browser struct {
-	t             *testing.T
-	ctx           context.Context
-	url, password string
-	downloads     string
-}
-
-func openBrowser(t *testing.T, demo *process) *browser {
-	t.Helper()
-	b := &browser{t: t, url: demo.says(`Log in at (\S+)/login`), password: demo.says(`password (\S+)`), downloads: t.TempDir()}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.WindowSize(1366, 900), chromedp.Flag("accept-lang", "en"),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true))
-	if path, err := exec.LookPath("chromium"); err == nil {
-		options = append(options, chromedp.ExecPath(path))
-	}
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	b.ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	b.load(chromedp.Navigate(b.url))
-	must(chromedp.CallBrowser(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: b.downloads}))
-	return b
-}
-
-func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	if err := chromedp.Do(b.ctx, steps...); err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-// load does a step that leads to another page, and waits for that page.
-func (b *browser) load(step chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	if _, err := chromedp.RunResponse(b.ctx, step); err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-func (b *browser) click(css string) { b.t.Helper(); b.load(chromedp.Click(chromedp.CSS(css))) }
-
-func (b *browser) fill(css, text string) {
-	b.t.Helper()
-	b.do(chromedp.SendKeys(chromedp.CSS(css), text))
-}
-
-func (b *browser) text(css string) string {
-	return must(chromedp.Run(b.ctx, chromedp.Text(chromedp.CSS(css))))
-}
-
-func (b *browser) sees(css, want string) {
-	b.t.Helper()
-	if got := b.text(css); !strings.Contains(got, want) {
-		b.t.Fatalf("%s does not say %q:\n%s", css, want, got)
-	}
-}
-
-func (b *browser) logIn(role string) {
-	b.t.Helper()
-	if !strings.Contains(must(chromedp.Run(b.ctx, chromedp.Location())), "/login") {
-		b.click(".me button")
-	}
-	b.fill("#email", role+"@example.com")
-	b.fill("#password", b.password)
-	b.click("button.primary")
-}
-
-// search uses the keyboard alone.
-func (b *browser) search(text string) {
-	b.t.Helper()
-	b.do(chromedp.KeyEvent("/" + text))
-	b.load(chromedp.KeyEvent("\r"))
-}
-
-func (b *browser) export() string {
-	b.t.Helper()
-	b.do(chromedp.Click(chromedp.CSS("#export")), chromedp.Click(chromedp.CSS("#export-csv")))
-	var files []string
-	eventually(b.t, "the download", func() bool { files = must(filepath.Glob(filepath.Join(b.downloads, "*.csv"))); return len(files) == 1 })
-	return string(must(os.ReadFile(files[0])))
-}
 
 func TestTheDemoStoryInABrowser(t *testing.T) {
 	t.Parallel()
@@ -116,7 +25,8 @@ func TestTheDemoStoryInABrowser(t *testing.T) {
 	b.logIn("agent")
 	b.search(" #" + strings.ToLower(no))
 	b.sees("#timeline", "Paid, delivery failed")
-	b.click(".verdict .primary")
+	b.do(chromedp.KeyEvent("\t")) // The verdict's button is one key away.
+	b.load(chromedp.KeyEvent("\r"))
 	b.sees("#effects", "cannot be delivered twice")
 	b.click("#submit")
 	b.sees("#delivery", "Delivered")
@@ -178,7 +88,8 @@ func (b *browser) approveNewest(act string) {
 	b.t.Helper()
 	b.logIn("lead")
 	b.click(`a[href="/approvals"]`)
-	b.click("tbody a")
+	b.do(chromedp.KeyEvent("jjk"))
+	b.load(chromedp.KeyEvent("\r"))
 	b.sees("#approve", act)
 	b.click("#approve")
 	b.sees("#state", "Done")

@@ -210,7 +210,9 @@ func (d *decider) unknown() {
 	if !d.byTimer() {
 		return
 	}
-	if !p.Live() && !d.unconfirmed() && p.HintedAt.IsZero() {
+	// Word of a refund means that it was paid, whatever we had heard.
+	refundedUnpaid := p.Reported > 0 && p.State != PaymentSucceeded
+	if !p.Live() && !d.unconfirmed() && !refundedUnpaid && p.HintedAt.IsZero() {
 		d.stopWatching()
 		return
 	}

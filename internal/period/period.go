@@ -55,7 +55,7 @@ const MomentLayout = "2006-01-02T15:04"
 func Moment(field, text string, zone *time.Location) (time.Time, error) {
 	text = strings.Replace(strings.TrimSpace(text), " ", "T", 1)
 	for _, layout := range []string{MomentLayout, MomentLayout + ":05", time.RFC3339} {
-		if t, err := time.ParseInLocation(layout, text, zone); text == "" || (err == nil && t.Year() >= 2000) {
+		if t, err := time.ParseInLocation(layout, text, zone); text == "" || (err == nil && t.Year() >= 2000 && t.Year() < 3000) {
 			return t, nil
 		}
 	}

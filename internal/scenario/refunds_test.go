@@ -246,6 +246,19 @@ func TestOurRefundsAreToldFromThoseMadeOutside(t *testing.T) {
 	equal(w, "purchases", w.text("SELECT count(*) FROM ledger WHERE kind = 'purchase'"), "1")
 }
 
+func TestRefundNoticeOfAClosedPaymentIsFollowedUpThroughAnOutage(t *testing.T) {
+	w := newWorld(t)
+	no, payment := w.expired("u1", "credits")
+	w.Alipay.SetFaults(sandbox.Faults{Drop: true})
+	w.ok(w.Alipay.PayLate(payment))
+	w.Alipay.SetFaults(sandbox.Faults{Busy: true})
+	w.ok(w.Alipay.RefundInPortal(payment, "17.00"))
+	w.pass(time.Second)
+	w.Alipay.SetFaults(sandbox.Faults{})
+	w.pass(time.Minute)
+	w.is(no, delivered+" case:refunded_outside")
+}
+
 func TestCompensationInDaysWithItsHistory(t *testing.T) {
 	w := newWorld(t)
 	agent, colleague, lead := w.staff("agent"), w.staff("agent2"), w.staff("lead")

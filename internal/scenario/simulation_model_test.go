@@ -33,7 +33,8 @@ func (s *simulation) judge() {
 	for _, o := range s.sales {
 		ours, has := s.get(o.no), stored[o.no]
 		for _, fault := range slices.Concat(o.judgeMoney(ours, has, asksOf[o]), s.judgeGoods(o, ours, has, asksOf[o])) {
-			s.t.Errorf("%s: %s. It is %s, after: %s", o.no, fault, s.story(o.no), strings.Join(o.steps, ", "))
+			s.t.Errorf("%s: %s. It is %s, after: %s\n%s", o.no, fault, s.story(o.no), strings.Join(o.steps, ", "), s.text(`SELECT string_agg(concat_ws(' ',
+				to_char(at, 'HH24:MI:SS.MS'), kind, provider, source, code, e.state), e'\n' ORDER BY e.id) FROM events e JOIN orders o ON o.id = order_id WHERE order_no = ?`, o.no))
 		}
 		for _, entry := range has.Ledger {
 			balances[o.user] += entry.Credits

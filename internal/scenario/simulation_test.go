@@ -74,6 +74,8 @@ type simulation struct {
 	mutex     sync.Mutex
 	inFlight  []parcel
 	insisting bool
+	// latest is the furthest that the clock has been.
+	latest time.Time
 }
 
 func oneOf[T any](random *rand.Rand, options ...T) T { return options[random.IntN(len(options))] }
@@ -189,10 +191,11 @@ func (s *simulation) surprise() {
 	}
 }
 
+// carry takes a notice. While the clock is set back, the provider takes payments that had run out, which is such news too.
 func (s *simulation) carry(send func() bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.inFlight = append(s.inFlight, parcel{send, s.insisting})
+	s.inFlight = append(s.inFlight, parcel{send, s.insisting || s.Clock.Now().Before(s.latest)})
 }
 
 // network takes any notice that is on its way, and loses it, sends it, sends copies at once, or keeps a copy for later.
@@ -248,6 +251,9 @@ func (s *simulation) tick() {
 	by := oneOf(s.random, time.Second, 3*time.Second, 10*time.Second, 30*time.Second)
 	if s.chance(10) {
 		by = oneOf(s.random, -5*time.Minute, 3*time.Minute, 10*time.Minute, time.Hour)
+	}
+	if now := s.Clock.Now(); now.After(s.latest) {
+		s.latest = now
 	}
 	s.Clock.Set(s.Clock.Now().Add(by))
 }
