@@ -327,6 +327,7 @@ func (s *simulation) dismissAgent() {
 	s.exec("UPDATE staff SET disabled = true WHERE email = ?", agent.Email)
 	s.sound(s.leads[0].post(path + "/approve"))
 	s.exec("UPDATE staff SET disabled = false WHERE email = ?", agent.Email)
+	equal(s.world, "approvals of "+path, s.text("SELECT count(decider_id) FROM requests WHERE '/approvals/' || id = ?", path), "0")
 }
 
 // calm stops the faults, and gives every timer a day to run out.
