@@ -19,6 +19,7 @@ func TestUniqueIndexesRefuseASecondEffect(t *testing.T) {
 		"ledger_pkey":              {"ledger", "kind = 'purchase'", `{"id":99}`},
 		"refunds_request_id_key":   {"refunds", "true", `{"refund_no":"X"}`},
 		"cases_one_open_per_order": {"cases", "closed_at IS NULL", `{"id":99}`},
+		"orders_order_no_key":      {"orders", "replaces IS NOT NULL", `{"id":99,"token":"X","replaces":null}`},
 		"orders_one_replacement":   {"orders", "replaces IS NOT NULL", `{"id":99,"order_no":"X","token":"X"}`},
 	} {
 		_, err := w.DB.ExecContext(w.ctx, "INSERT INTO "+twin.table+" OVERRIDING SYSTEM VALUE SELECT (json_populate_record(t, ?)).* FROM "+twin.table+" t WHERE "+twin.where, twin.changes)
