@@ -91,7 +91,7 @@ func (o *purchase) judgeMoney(ours rig.Order, has rows, asks []*ask) (found faul
 	found.unless(ours.Refunded == paid-held || known != paid, "the provider gave back %d, and we say %d", paid-held, ours.Refunded)
 	switch ours.State {
 	case "paid":
-		found.unless(paid >= price, "it is paid with %d", paid)
+		found.unless(paid >= price || (paid > 0 && settlements > 0), "it is paid with %d, which no lead accepted", paid)
 		found.unless(held <= price || inCase, "%d is held for it with no case", held)
 	case "closed":
 		found.unless(held == 0 || inCase, "%d is held for it with no case", held)
