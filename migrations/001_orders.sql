@@ -244,6 +244,7 @@ CREATE INDEX events_of_case ON events (case_id, id) WHERE case_id IS NOT NULL;
 CREATE INDEX events_of_subscription ON events (subscription_no, id) WHERE subscription_no IS NOT NULL;
 CREATE INDEX events_inbox ON events (receipt, at, id) WHERE receipt <> '';
 CREATE INDEX events_marked ON events (mark, at) INCLUDE (order_id, provider, source) WHERE mark <> '';
+CREATE INDEX events_paid_by_query ON events (at) WHERE mark = 'paid' AND source = 'query';
 CREATE INDEX events_unmatched ON events (payment_no) WHERE order_id IS NULL;
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON events EXECUTE FUNCTION refuse_change();
 

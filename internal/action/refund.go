@@ -64,12 +64,12 @@ var refund = &definition{
 		}
 		return s.tooFewCredits(r.Params)
 	},
-	run: func(ctx context.Context, s *Service, _ subject, r *Request) (commit, error) {
-		return s.startRefund(ctx, r), nil
+	run: func(_ context.Context, s *Service, _ subject, r *Request) (commit, error) {
+		return s.startRefund(r), nil
 	},
 }
 
-func (s *Service) startRefund(ctx context.Context, r *Request) commit {
+func (s *Service) startRefund(r *Request) commit {
 	return func(tx *postgres.Tx, chain order.Chain) (result, error) {
 		if err := fulfillment.Idle(chain.Order, tx.Now); err != nil {
 			return result{}, err

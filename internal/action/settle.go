@@ -103,7 +103,7 @@ func runSettle(ctx context.Context, s *Service, about subject, r *Request) (comm
 	case !paid:
 		return ends("provider_denies", true), err
 	case r.Params.Outcome == byRefunding:
-		return s.startRefund(ctx, r), nil
+		return s.startRefund(r), nil
 	}
 	return func(tx *postgres.Tx, chain order.Chain) (result, error) {
 		return result{key: "released"}, s.transitions.Release(tx, chain, r.Params.PaymentNo, r.Requester)
