@@ -192,11 +192,11 @@ BEGIN
 END $$;
 
 -- The orders that an order, payment or trade number names, in any letter case.
-CREATE FUNCTION orders_named(word text) RETURNS TABLE (name text, order_id bigint) LANGUAGE sql STABLE AS $$
-  SELECT order_no, id FROM orders WHERE lower(order_no) = lower(word)
-  UNION ALL SELECT payment_no, order_id FROM payments WHERE payment_no = upper(word)
-  UNION ALL SELECT payment_no, order_id FROM payments WHERE payment_no <> upper(payment_no) AND lower(payment_no) = lower(word)
-  UNION ALL SELECT trade_no, order_id FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
+CREATE FUNCTION orders_named(word text) RETURNS TABLE (name text, order_id bigint, rank integer) LANGUAGE sql STABLE AS $$
+  SELECT order_no, id, 1 FROM orders WHERE lower(order_no) = lower(word)
+  UNION ALL SELECT payment_no, order_id, 2 FROM payments WHERE payment_no = upper(word)
+  UNION ALL SELECT payment_no, order_id, 2 FROM payments WHERE payment_no <> upper(payment_no) AND lower(payment_no) = lower(word)
+  UNION ALL SELECT trade_no, order_id, 3 FROM payments WHERE trade_no <> '' AND lower(trade_no) = lower(word)
 $$;
 
 -- Every record that one of the words names, in any letter case.

@@ -171,7 +171,7 @@ func (s *Service) named(ctx context.Context, words []string, summary *Summary) (
 		words[i] = search.Clean(postgres.Excerpt(word, 200))
 	}
 	var found []int64
-	err = s.db.Read(ctx, &found, `SELECT json_agg(coalesce((SELECT order_id FROM orders_named(word) ORDER BY name = word DESC, order_id LIMIT 1), 0) ORDER BY n)
+	err = s.db.Read(ctx, &found, `SELECT json_agg(coalesce((SELECT order_id FROM orders_named(word) ORDER BY rank, name = word DESC, order_id LIMIT 1), 0) ORDER BY n)
 		FROM unnest(CAST(? AS text[])) WITH ORDINALITY w (word, n)`, pgdialect.Array(words))
 	for i, id := range found {
 		if id != 0 {

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"paydesk/internal/action"
@@ -52,7 +53,8 @@ func (r *Runner) sweep(ctx context.Context) error {
 		for _, name := range ready {
 			i := slices.IndexFunc(sources, func(s source) bool { return s.name == name })
 			if i < 0 {
-				return fmt.Errorf("nothing claims due %s", name)
+				slog.ErrorContext(ctx, "this program does not know what is due; upgrade it", "source", name)
+				continue
 			}
 			source := sources[i]
 			var waiting int

@@ -164,6 +164,10 @@ func TestFindingWithoutANumber(t *testing.T) {
 	} {
 		equal(w, text, found(agent.search(text)), want)
 	}
+	w.skip(24 * time.Hour)
+	for text, want := range map[string]string{"99 yesterday": dearer, "I paid 99 yuan today": "", "上周付了99元，今天还没到账": dearer} {
+		equal(w, text, found(agent.search(text)), want)
+	}
 	equal(w, "by e-mail", agent.search("from: li@EXAMPLE.com"), "/orders/"+no)
 	equal(w, "an e-mail with two orders", found("/search?q=two@example.com"), dearer+" "+later)
 	equal(w, "by the start", found("/search?q=shop-100"), no+" "+dearer)

@@ -208,6 +208,7 @@ func TestIncidentPausesClosingForASetTime(t *testing.T) {
 	w.is(waiting, "closed closed")
 	equal(w, "the reply, once the order is over", strings.Contains(agent.get("/orders/"+unopened).Body, "Please wait."), false)
 	lead.post(page, "title", "Alipay is down", "provider", "alipay", "starts_at", w.moment(-time.Hour), "end", "now")
+	w.pass(time.Minute)
 	lead.sees(page, "Alipay is down Over")
 
 	all := w.order("u4", "credits", `"expires_in":60`)

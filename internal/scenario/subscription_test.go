@@ -279,7 +279,7 @@ func TestChangesOfPlanAtAlipay(t *testing.T) {
 	w.move(sub, sandbox.Downgrade)
 	w.stands(sub, "active 30d paid:9900")
 	equal(w, "the period", w.text("SELECT period_end FROM subscriptions"), end)
-	agent.sees("/subscriptions/"+sub.No, "A plan of CNY 49.50 is booked for the next period; no money moved", "renews for CNY 49.50")
+	agent.sees("/subscriptions/"+sub.No, "A plan of CNY 49.50 is booked for the next period; no money moved", "renews for CNY 49.50", "the latest charge was CNY 99.00 on")
 	w.Alipay.SetFaults(sandbox.Faults{})
 	w.skip(month)
 	w.move(sub, sandbox.Renew)

@@ -25,8 +25,10 @@ const aroundWindow = time.Hour
 const AroundLayout = "2006-01-02T15:04"
 
 var (
-	dayText    = regexp.MustCompile(`(?:(\d{4})[-/年]|\b)(\d{1,2})[-/月](\d{1,2})(?:[日号T]|\b)`)
-	namedDay   = regexp.MustCompile(`(?i)(\byesterday\b|昨天|昨日)|\btoday\b|今天|今日`)
+	dayText   = regexp.MustCompile(`(?:(\d{4})[-/年]|\b)(\d{1,2})[-/月](\d{1,2})(?:[日号T]|\b)`)
+	yesterday = regexp.MustCompile(`(?i)\byesterday\b|昨天|昨日`)
+	// In a longer message, today is more likely the day of the complaint.
+	today      = regexp.MustCompile(`(?i)^(?:i paid |我)?(?:今天|today )(?:付了)?[^\pL]+(?:元|块|yuan)?$|^(?:i paid )?[^\pL]+(?:元|块|yuan)? ?(?:今天|today)$`)
 	clockText  = regexp.MustCompile(`(?i)(下午|晚上)?(\d{1,2}):(\d\d)(?::\d\d)? ?(pm)?`)
 	markedSum  = regexp.MustCompile(`(?i)(?:¥|\bCNY) ?-?([\d,]*\d(?:\.\d+)?)|\b(\d[\d,]*(?:\.\d+)?) ?(?:元|块|yuan)|\b(\d[\d,]*\.\d{1,2})\b`)
 	plainCount = regexp.MustCompile(`^-?(\d+)$`)
@@ -38,11 +40,11 @@ func asAmountAndTime(text string, now time.Time) *Filter {
 	number := func(digits string) int { n, _ := strconv.Atoi(digits); return n }
 	var f Filter
 	day := now.Format(time.DateOnly)
-	if m := namedDay.FindStringSubmatch(text); m != nil {
-		if m[1] != "" {
-			day = now.AddDate(0, 0, -1).Format(time.DateOnly)
-		}
-		f.From, f.To, text = day, day, strings.Replace(text, m[0], " ", 1)
+	if yesterday.MatchString(text) {
+		day = now.AddDate(0, 0, -1).Format(time.DateOnly)
+		f.From, f.To, text = day, day, yesterday.ReplaceAllString(text, " ")
+	} else if today.MatchString(text) {
+		f.From, f.To, text = day, day, strings.NewReplacer("today", " ", "今天", " ").Replace(strings.ToLower(text))
 	}
 	if m := dayText.FindStringSubmatch(text); m != nil {
 		day = fmt.Sprintf("%d-%02d-%02d", cmp.Or(number(m[1]), now.Year()), number(m[2]), number(m[3]))

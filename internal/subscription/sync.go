@@ -47,7 +47,7 @@ type findings struct {
 	finished string
 	// unknown is why there is no standing. A failure to cancel or to list matters only if it leaves something open.
 	unknown, aside error
-	// overtaken is set if a message or a cancellation came meanwhile.
+	// overtaken is set if a message, or a cancellation by staff, came meanwhile.
 	overtaken bool
 }
 

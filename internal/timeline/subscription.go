@@ -25,7 +25,9 @@ type SubscriptionHistory struct {
 	Account      ledger.Balance             `json:"account"`
 	// Charges are its newest orders.
 	Charges []search.Row `json:"charges"`
-	Waiting []Waiting    `json:"waiting"`
+	// LastPaid is the one of them that the provider took last, or nil.
+	LastPaid *search.PaymentRow `json:"last_paid"`
+	Waiting  []Waiting          `json:"waiting"`
 	// Case is the id of its open case, or 0.
 	Case   int64         `json:"case"`
 	Events []order.Event `json:"events"`
@@ -40,6 +42,8 @@ func ReadSubscription(ctx context.Context, db *postgres.DB, by authz.Actor, no s
 	}
 	err = db.Read(ctx, &h, `SELECT json_build_object('subscription', to_json(s), 'account', read_balance(user_id, ?3),
 		'charges', read_rows(ARRAY(SELECT id FROM orders WHERE subscription_no = ?0 ORDER BY id DESC LIMIT 50)),
+		'last_paid', (SELECT to_json(x) FROM (SELECT p.amount, currency, p.paid_at FROM (SELECT id, currency FROM orders WHERE subscription_no = ?0 ORDER BY id DESC LIMIT 50) o
+			JOIN payments p ON p.order_id = o.id WHERE p.state = 'succeeded' ORDER BY p.paid_at DESC LIMIT 1) x),
 		'waiting', (SELECT json_agg(json_build_object('id', id, 'action', action, 'requester', (SELECT email FROM staff WHERE id = requester_id)))
 			FROM requests WHERE subscription_no = ?0 AND state = 'pending'),
 		'case', (SELECT max(id) FROM cases WHERE trade_no = ?0 AND order_id IS NULL AND closed_at IS NULL),
@@ -82,12 +86,10 @@ func (h SubscriptionHistory) Judge(l i18n.Locale) Verdict {
 }
 
 func (h SubscriptionHistory) lastCharge(l i18n.Locale) string {
-	for _, charge := range h.Charges {
-		if charge.State == order.Paid {
-			return l.T("meta.space") + l.T("reply.last_charge", l.Day(h.Subscription.CreatedAt), l.Price(charge.Amount), l.Day(charge.CreatedAt))
-		}
+	if h.LastPaid == nil {
+		return ""
 	}
-	return ""
+	return l.T("meta.space") + l.T("reply.last_charge", l.Day(h.Subscription.CreatedAt), l.Price(h.LastPaid.Amount), l.Day(h.LastPaid.PaidAt))
 }
 
 func (h SubscriptionHistory) membership(l i18n.Locale) string {

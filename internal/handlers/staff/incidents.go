@@ -100,7 +100,7 @@ func (c *Console) incidentForm(v *visit) error {
 func (c *Console) saveIncident(v *visit) error {
 	form := v.typedIncident()
 	if v.Typed("end") != "" {
-		form.EndsAt = v.L.Now.Format(time.RFC3339)
+		form.EndsAt = v.L.Now.Add(time.Minute).In(v.L.Zone).Format(period.MomentLayout) // The form has whole minutes, and this one is affected too.
 	}
 	id, err := incident.Save(v.ctx(), c.DB, v.Me.Actor, v.id(), form, c.Bills.Providers(), v.L.Now.In(v.L.Zone))
 	return v.finish(err, fmt.Sprint("/incidents/", id), c.incidentForm)
