@@ -123,6 +123,8 @@ CREATE UNIQUE INDEX payments_one_live ON payments (order_id) WHERE state IN ('qu
 CREATE TABLE refunds (
   -- The request number that the provider is given, on every attempt.
   refund_no   text PRIMARY KEY,
+  -- Whether a failed refund was made good depends on their order, which a clock may get wrong.
+  seq         bigint GENERATED ALWAYS AS IDENTITY,
   order_id    bigint NOT NULL REFERENCES orders,
   payment_no  text NOT NULL REFERENCES payments,
   request_id  bigint NOT NULL UNIQUE,
@@ -141,7 +143,7 @@ CREATE TABLE refunds (
   next_at     timestamptz,
   finished_at timestamptz
 );
-CREATE INDEX refunds_by_order ON refunds (order_id, created_at);
+CREATE INDEX refunds_by_order ON refunds (order_id, seq);
 CREATE INDEX refunds_unfinished ON refunds (order_id) WHERE state IN ('pending', 'unknown');
 CREATE INDEX refunds_finished ON refunds (finished_at) WHERE state = 'succeeded';
 

@@ -7,7 +7,7 @@ BEGIN
   RETURN (SELECT to_json(x) FROM (
     SELECT o.*,
       ARRAY(SELECT p FROM payments p WHERE p.order_id = o.id ORDER BY p.created_at) AS payments,
-      ARRAY(SELECT r FROM refunds r WHERE r.order_id = o.id ORDER BY r.created_at) AS refunds,
+      ARRAY(SELECT r FROM refunds r WHERE r.order_id = o.id ORDER BY r.seq) AS refunds,
       (SELECT order_no FROM orders WHERE replaces = o.order_no) AS replaced_by,
       ARRAY(SELECT d FROM deliveries d WHERE d.order_id = o.id ORDER BY d.kind) AS deliveries,
       ARRAY(SELECT c FROM cases c WHERE c.order_id = o.id AND c.closed_at IS NULL ORDER BY c.id) AS cases

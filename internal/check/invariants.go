@@ -57,7 +57,7 @@ var invariants = []invariant{
 			SELECT FROM cases c WHERE c.order_id = o.id AND c.kind = 'refund_unknown' AND c.closed_at IS NULL)`},
 	{1, "it failed, was not made again, and has no case", refunds + `JOIN payments p USING (payment_no) WHERE f.state = 'failed' AND p.state = 'succeeded' AND o.reason <> 'settled' AND f.amount > (
 		SELECT coalesce(sum(amount), 0) FROM refunds later WHERE later.order_id = o.id AND later.payment_no = f.payment_no
-			AND later.created_at > f.created_at AND later.state <> 'failed') AND NOT ` + gone + " AND" + unowned("'refund_failed'")},
+			AND later.seq > f.seq AND later.state <> 'failed') AND NOT ` + gone + " AND" + unowned("'refund_failed'")},
 
 	{1, "it may still be charged, and nothing will ask about it", `SELECT 'subscription ' || subscription_no FROM subscriptions
 		WHERE due_at IS NULL AND (state NOT IN ('cancelled', 'expired') OR awaited_refund <> '')`},

@@ -293,6 +293,19 @@ func TestFailedRefundStaysOpenUntilItIsMadeGood(t *testing.T) {
 	w.is(no, "paid succeeded webhook:cancelled case:refunded_outside")
 }
 
+func TestFailedRefundGetsItsCaseThoughTheClockWentBack(t *testing.T) {
+	w := newWorld(t)
+	agent, lead := w.staff("agent"), w.staff("lead")
+	no, _ := w.paid("u1", "credits")
+	w.skip(10 * time.Minute)
+	lead.approve(agent.askRefund(no, "10"))
+	w.skip(-5 * time.Minute)
+	w.Alipay.SetFaults(sandbox.Faults{ShortOfFunds: true})
+	lead.approve(agent.askRefund(no, "10"))
+	w.pass(time.Minute)
+	w.is(no, delivered+" case:refund_failed")
+}
+
 func TestOurRefundDoesNotHideAnEarlierOneOutside(t *testing.T) {
 	w := newWorld(t)
 	agent, lead := w.staff("agent"), w.staff("lead")
