@@ -19,8 +19,9 @@ type lanes struct {
 	waiting chan *sharedRead
 }
 
+// newLanes has one more than there are cores, since one often waits for its commit.
 func newLanes() lanes {
-	return lanes{taken: make(chan struct{}, min(max(2, runtime.GOMAXPROCS(0)), 8)), waiting: make(chan *sharedRead)}
+	return lanes{taken: make(chan struct{}, min(runtime.GOMAXPROCS(0)+1, 8)), waiting: make(chan *sharedRead)}
 }
 
 type sharedRead struct {
