@@ -60,7 +60,7 @@ var owners = map[string]string{
 	"tallies": "health", "monitor": "health", "alerts": "health", "heartbeats": "health",
 	"bills": "reconcile", "differences": "reconcile", "bill_edges": "reconcile", "bill_fetches": "reconcile", "listed": "reconcile",
 	// Procedures.
-	"save_order": "transition", "save_payment": "transition", "add_event": "orderdb", "add_delivery": "fulfillment", "add_job": "queue",
+	"save_order": "transition", "save_payment": "transition", "add_event": "orderdb", "add_delivery": "fulfillment", "add_job": "queue", "lock_name": "postgres",
 }
 
 func TestOnlyItsOwnerWritesATable(t *testing.T) {
