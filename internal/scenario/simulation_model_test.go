@@ -62,12 +62,12 @@ func (f *faults) unless(holds bool, format string, args ...any) {
 func (o *purchase) judgeMoney(ours rig.Order, has rows, asks []*ask) (found faults) {
 	var paid, held, known int64
 	var cleared []int64
-	settlements := 0
+	settlements, accepted := 0, false
 	for _, a := range asks {
 		if a.approved && a.action == "refund" {
 			cleared = append(cleared, a.value)
 		} else if a.approved && a.action == "settle" {
-			settlements++
+			settlements, accepted = settlements+1, accepted || a.outcome == "deliver"
 		}
 	}
 	found.unless(len(ours.Payments) == len(o.payments), "the buyer was given %d payments", len(o.payments))
@@ -91,7 +91,7 @@ func (o *purchase) judgeMoney(ours rig.Order, has rows, asks []*ask) (found faul
 	found.unless(ours.Refunded == paid-held || known != paid, "the provider gave back %d, and we say %d", paid-held, ours.Refunded)
 	switch ours.State {
 	case "paid":
-		found.unless(paid >= price || (paid > 0 && settlements > 0), "it is paid with %d, which no lead accepted", paid)
+		found.unless(paid >= price || (paid > 0 && accepted), "it is paid with %d, which no lead accepted", paid)
 		found.unless(held <= price || inCase, "%d is held for it with no case", held)
 	case "closed":
 		found.unless(held == 0 || inCase, "%d is held for it with no case", held)

@@ -49,7 +49,9 @@ type purchase struct {
 // ask is a request that an agent made.
 type ask struct {
 	path, action string
-	of           *purchase
+	// outcome is how it settles a review.
+	outcome string
+	of      *purchase
 	// value is the minor units to refund, or the credits to grant.
 	value int64
 	// approvable is false once it must never run.
@@ -276,7 +278,8 @@ func (s *simulation) request() {
 	// Most requests are about orders that are some way along.
 	o, value := s.sales[max(0, len(s.sales)-1-oneOf(s.random, 0, 3, 4, 5, 6))], oneOf[int64](s.random, 1000, 5800, price)
 	o.steps = append(o.steps, action)
-	fields := []string{"reason", "simulated", "amount", fmt.Sprint(value / 100), "credits", fmt.Sprint(value), "outcome", oneOf(s.random, "deliver", "refund", "unpaid")}
+	outcome := oneOf(s.random, "deliver", "refund", "unpaid")
+	fields := []string{"reason", "simulated", "amount", fmt.Sprint(value / 100), "credits", fmt.Sprint(value), "outcome", outcome}
 	var clicks []func()
 	made := make([]string, 2)
 	for i, agent := range s.agents[:oneOf(s.random, 1, 2)] {
@@ -294,7 +297,7 @@ func (s *simulation) request() {
 	together(clicks...)
 	for _, id := range slices.Compact(made) {
 		if id != "" && action != "requery" && action != "retry-fulfillment" {
-			s.asks = append(s.asks, &ask{path: "/approvals/" + id, action: action, of: o, value: value, approvable: true})
+			s.asks = append(s.asks, &ask{path: "/approvals/" + id, action: action, outcome: outcome, of: o, value: value, approvable: true})
 		}
 	}
 }

@@ -32,10 +32,7 @@ func title(l i18n.Locale, o *order.Order, e order.Event) string {
 			return l.T(key+"_sum", d.Money.String())
 		}
 	case order.PaymentRepeated, order.PaymentUnreadable:
-		if bySource := key + "_" + string(e.Source); l.Has(bySource) {
-			return l.T(bySource)
-		}
-		return l.T(key + "_query")
+		return l.T(key + "_" + string(e.Source))
 	case order.PaymentMismatch:
 		return l.T(key, l.T("mismatch."+d.Mismatch))
 	case order.PaymentRefundedOutside, order.PaymentAttached, order.RefundStarted, order.RefundConfirmed, order.RefundRefused, order.RefundGivenUp:
